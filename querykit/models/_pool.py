@@ -45,8 +45,108 @@ _NAME_TEMPERATURE = 0.5
 _BLOCK_ROWS = 1024
 
 
+class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
+    """What the pool models share: the work on the pool, which no label changes."""
+
+    random_state: Seed
+    missing_label: Any
+    _semi_supervised = True
+    #: In a learner: the nodes before any transformers, their keys, those steps and the settings.
+    _source = cast(Any, None)
+
+    def _fit(self, X: Rows, y: Any, marker: Any) -> Self:
+        """Do :meth:`fit`, where `marker` stands for a missing label."""
+        raise NotImplementedError
+
+    def _check_labels(self, labels: Array) -> None:
+        """Refuse labels that could not be learnt."""
+        raise NotImplementedError
+
+    def _learn(self, X: Rows, y: Array, no_label: Any = None) -> Self:
+        """Fit the labels, with the pool as it was last read."""
+        raise NotImplementedError
+
+    def _uncertainty(self, X: Rows, rows: Views) -> Array:
+        """Return a number for each row that grows as its prediction gets less sure."""
+        raise NotImplementedError
+
+    def _fit_rows(self, X: Rows, labeled: Indices, labels: Array, marker: Any) -> Self:
+        self._check_labels(labels)
+        seed, before = self._seed(), dict(vars(self))
+        try:
+            nodes, keys = lowest_keys(X, MOST_NODES, seed)
+            known = getattr(self, "_views", None)
+            if known and known.seed == seed and np.array_equal(known.keys, keys):
+                check_features(self, X, reset=True)
+            else:
+                self._read_pool(take(X, nodes), keys, seed, nodes)
+            with rows_at(labeled):
+                return self._learn(take(X, labeled), labels, marker)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _check_count(self, labels: Array, instead: str) -> None:
+        if labels.shape[0] > MOST_LABELS:
+            raise ValueError(
+                f"{type(self).__name__} takes at most {MOST_LABELS:,} labels, and these are "
+                f"{labels.shape[0]:,}. With so many, use {instead}."
+            )
+
+    def _checked(self, X: Rows) -> Rows:
+        """Return rows to predict, if the model is fitted and they have its columns."""
+        check_is_fitted(self)
+        if len(getattr(X := indexable(X), "shape", (0, 0))) < 2:
+            raise ValueError(
+                f"{type(self).__name__} needs a table of rows, and X has one axis. Reshape your "
+                "data: one row is table.iloc[[0]], or array.reshape(1, -1)."
+            )
+        check_features(self, X, reset=False)
+        return X
+
+    def _seed(self) -> int:
+        seed = 0 if self.random_state is None else self.random_state
+        rng = make_rng(seed)
+        return int(seed) % 2**31 if isinstance(seed, Integral) else int(rng.integers(2**31))
+
+    def _read_pool(self, nodes: Rows, keys: Array, seed: int, positions: Indices) -> None:
+        """Do the work on the pool, for which `nodes` stand, and forget any labels."""
+        with rows_at(positions):
+            views = PoolViews(nodes, keys, seed)
+        check_features(self, nodes, reset=True)
+        self._views, self._source = views, None
+        self._unlearn()
+        #: The rows on which the similarities to the class vectors get their scale.
+        self._probes = take(nodes, np.arange(min(len(keys), _BLOCK_ROWS)))
+
+    def _take_pool(self, other: "PoolModel") -> None:
+        """Take over another model's work on the pool, if it has done any."""
+        shared = ("_views", "_source", "_probes", "n_features_in_", "feature_names_in_")
+        if hasattr(other, "_views"):
+            vars(self).update({name: vars(other)[name] for name in shared if name in vars(other)})
+            self._forget_labels()
+
+    def _unlearn(self) -> None:
+        self._labeled: Views | None = None
+        self._n_labels, kernels = 0, self._views.kernels
+        self.kernel_weights_ = dict.fromkeys(kernels, 1 / len(kernels))
+
+    def _forget_labels(self) -> None:
+        """Keep the work on the pool."""
+        self._unlearn()
+
+    @property
+    def _kernel(self) -> Covariance:
+        return partial(self._views.covariance, self.kernel_weights_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
     """A classifier for few labels, which learns the shape of the data from the unlabelled rows.
 
     It has nothing to tune. It mixes graph, Gaussian and linear kernels on several scalings of the
@@ -86,10 +186,6 @@ class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore
     random_state: Seed = None
     missing_label: Any = "auto"
 
-    _semi_supervised = True
-    #: In a learner: the nodes before any transformers, their keys, those steps and the settings.
-    _source = cast(Any, None)
-
     def fit(self, X: Rows, y: Any = None) -> Self:
         """Learn from all rows of `X`. A further fit on the same rows reuses the work on them.
 
@@ -105,13 +201,7 @@ class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore
 
     def predict_proba(self, X: Rows) -> Array:
         """Return calibrated probabilities, with one column per entry of :attr:`classes_`."""
-        check_is_fitted(self)
-        if len(getattr(X := indexable(X), "shape", (0, 0))) < 2:
-            raise ValueError(
-                "PoolClassifier needs a table of rows, and X has one axis. Reshape your data: one "
-                "row is table.iloc[[0]], or array.reshape(1, -1)."
-            )
-        check_features(self, X, reset=False)
+        X = self._checked(X)
         return map_blocks(lambda at: self._proba(take(X, at)), n_rows(X), _BLOCK_ROWS)
 
     def predict(self, X: Rows) -> Array:
@@ -131,20 +221,7 @@ class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore
             y = as_labels(y, n_rows(X))
         marker = self._marker(y, marker)
         labeled, _, labels = split_by_label(y, n_rows(X), marker)
-        self._classes_for(labels)
-        seed, before = self._seed(), dict(vars(self))
-        try:
-            nodes, keys = lowest_keys(X, MOST_NODES, seed)
-            known = getattr(self, "_views", None)
-            if known and known.seed == seed and np.array_equal(known.keys, keys):
-                check_features(self, X, reset=True)
-            else:
-                self._read_pool(take(X, nodes), keys, seed, nodes)
-            with rows_at(labeled):
-                return self._learn(take(X, labeled), labels, marker)
-        except BaseException:
-            self.__dict__ = before
-            raise
+        return self._fit_rows(X, labeled, labels, marker)
 
     def _marker(self, y: Array | None, marker: Any) -> Any:
         if marker != "auto":
@@ -163,19 +240,12 @@ class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore
         )
         return None if is_class else -1
 
-    def _seed(self) -> int:
-        seed = 0 if self.random_state is None else self.random_state
-        rng = make_rng(seed)
-        return int(seed) % 2**31 if isinstance(seed, Integral) else int(rng.integers(2**31))
+    def _check_labels(self, labels: Array) -> None:
+        self._check_count(labels, "HistGradientBoostingClassifier or LogisticRegression")
+        self._classes_for(labels)
 
     def _classes_for(self, labels: Array) -> Array:
         """Return the classes, and refuse labels that could not be learnt."""
-        if len(labels) > MOST_LABELS:
-            raise ValueError(
-                f"PoolClassifier takes at most {MOST_LABELS:,} labels, and these are "
-                f"{len(labels):,}. With so many, use HistGradientBoostingClassifier or "
-                "LogisticRegression."
-            )
         if len(labels):
             # Repeated, since scikit-learn warns if most labels differ, as the first few do.
             with np.errstate(invalid="ignore"):
@@ -196,20 +266,9 @@ class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore
             )
         return np.union1d(names, labels) if len(labels) else np.unique(names)
 
-    def _read_pool(self, nodes: Rows, keys: Array, seed: int, positions: Indices) -> None:
-        """Do the work on the pool, for which `nodes` stand, and forget any labels."""
-        with rows_at(positions):
-            views = PoolViews(nodes, keys, seed)
-        check_features(self, nodes, reset=True)
-        self._views, self._source = views, None
-        self._unlearn()
-        #: The rows on which the similarities to the class vectors get their scale.
-        self._probes = take(nodes, np.arange(min(len(keys), _BLOCK_ROWS)))
-
     def _unlearn(self) -> None:
+        super()._unlearn()
         self.__dict__.pop("classes_", None)
-        self._labeled, self._n_labels, kernels = None, 0, self._views.kernels
-        self.kernel_weights_ = dict.fromkeys(kernels, 1 / len(kernels))
 
     def _forget_labels(self) -> None:
         """Keep the work on the pool, and predict by any class vectors alone."""
@@ -338,10 +397,6 @@ class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore
             scores -= 1 / n_classes
         return scores
 
-    @property
-    def _kernel(self) -> Covariance:
-        return partial(self._views.covariance, self.kernel_weights_)
-
     def _scores(self, X: Rows, rows: Views | None = None) -> Array:
         """Return a score for each row and class, about as large as its probability."""
         n_classes = len(self.classes_)
@@ -366,13 +421,13 @@ class PoolClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore
         proba: Array = softmax(self._sharpness * self._scores(X), axis=1)
         return proba
 
+    def _uncertainty(self, X: Rows, rows: Views) -> Array:
+        best = np.sort(self._scores(X, rows))[:, -2:]
+        gaps: Array = best[:, 0] - best[:, -1]
+        return gaps
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
 
 
 class PoolAdapter(EstimatorAdapter):
@@ -382,7 +437,7 @@ class PoolAdapter(EstimatorAdapter):
 
     @property
     def knows_classes(self) -> bool:  # type: ignore[override]
-        return self.estimator.class_vectors is not None
+        return getattr(self.estimator, "class_vectors", None) is not None
 
     @property
     def has_kernel(self) -> bool:  # type: ignore[override]

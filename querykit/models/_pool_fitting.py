@@ -11,7 +11,7 @@ from querykit._inputs.errors import logger, rows_at
 from querykit._inputs.rows import check_features, column_names, copy_rows, indexable, n_rows, take
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.models._pipeline import model_of, split_pipeline
-from querykit.models._pool import MOST_NODES, PoolClassifier
+from querykit.models._pool import MOST_NODES, PoolModel
 from querykit.models._semi import obstacle, takes_unlabeled
 
 #: A pool is read if its new rows are more than this share of the nodes.
@@ -20,16 +20,18 @@ _NEW_SHARE = 0.05
 
 def reads_pool(estimator: Estimator) -> bool:
     """Tell a pool model, alone or behind transformers that need no labels."""
-    return isinstance(split_pipeline(estimator)[1], PoolClassifier) and takes_unlabeled(estimator)
+    return isinstance(split_pipeline(estimator)[1], PoolModel) and takes_unlabeled(estimator)
 
 
 def warn_if_blind(estimator: Estimator) -> None:
     """Warn of a pool model that a Pipeline's transformer keeps from the unlabelled rows."""
-    if isinstance(split_pipeline(estimator)[1], PoolClassifier) and (step := obstacle(estimator)):
+    model = split_pipeline(estimator)[1]
+    if isinstance(model, PoolModel) and (step := obstacle(estimator)):
         logger.warning(
-            "%s needs labels, so the PoolClassifier after it learns from the labelled rows alone. "
+            "%s needs labels, so the %s after it learns from the labelled rows alone. "
             "Leave that step out to let it read the pool.",
             type(step).__name__,
+            type(model).__name__,
         )
 
 
@@ -93,7 +95,7 @@ def _has_same_columns(a: Rows, b: Rows) -> bool:
     return len(shapes) < 2 and len({tuple(n) for n in map(column_names, (a, b)) if n}) < 2
 
 
-def _settings(transformers: list[Estimator], model: PoolClassifier) -> str:
+def _settings(transformers: list[Estimator], model: PoolModel) -> str:
     """Return a text that changes with any parameter that the work on the pool depends on."""
     params = [step.get_params() for step in transformers if hasattr(step, "get_params")]
     return re.sub(r" at 0x\w+", "", repr([params, model.random_state]))
@@ -109,7 +111,7 @@ def _count_new(keys: Array, old_keys: Array) -> float:
 def fit_on_pool(estimator: Estimator, X: Rows, y: Array, pool: Rows | None = None) -> None:
     """Train on labelled rows, with a pool or else with the one that was last read."""
     model = model_of(estimator)
-    model.estimator._classes_for(y)
+    model.estimator._check_labels(y)
     read_pool(estimator, pool, X)
     X = model.transform(X)
     check_features(model.estimator, X, reset=False)
