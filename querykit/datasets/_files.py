@@ -7,13 +7,14 @@ from querykit._inputs.errors import needs_extra
 from querykit.datasets._dataset import Dataset
 from querykit.datasets._formats import FOLDER, NPZ, check_options, existing, format_of
 from querykit.datasets._npz import load_npz
-from querykit.datasets._options import Names, Options
+from querykit.datasets._options import Names, Options, target_of_task
 
 
 def load_file(
     path: str | os.PathLike[str],
     *,
-    label: str | None = None,
+    label: Names = None,
+    task: str = "classify",
     id: str | None = None,
     test_path: str | os.PathLike[str] | None = None,
     text: Names = None,
@@ -39,8 +40,11 @@ def load_file(
     path : str or path
         The file or folder. Its extension decides how it is read. A table is a CSV, TSV, Excel,
         Parquet or JSON Lines file.
-    label : str, optional
+    label : str or list of str, optional
         The column to predict; required for a table. In an ``.npz``, an array other than ``y``.
+        A list names a table's columns of 0 and 1, or the outputs of a regression.
+    task : {"classify", "multilabel", "regress"}, default="classify"
+        Whether a row has one class, any number of labels (as in ``a;b``), or a number.
     id : str, optional
         The column, or array, that names the rows. It is never a feature, and neither is a column
         called "id" or an unnamed first one.
@@ -76,8 +80,12 @@ def load_file(
     ValueError
         If the data are malformed, ambiguous or too large. The message names the remedy.
     """
-    keywords = {key: value for key, value in locals().items() if key not in ("path", "test_path")}
-    options = Options(**keywords)
+    keywords = {k: v for k, v in locals().items() if k not in ("path", "test_path", "task")}
+    target = target_of_task(task)
+    labels = list(label) if isinstance(label, list | tuple) else [] if label is None else [label]
+    if not all(isinstance(each, str) for each in labels):
+        raise ValueError(f"label must be a name in quotes, or a list of names, not {label!r}.")
+    options = Options(**keywords | {"label": labels[0] if labels else None})
     paths = [existing("path", path)]
     form = format_of(paths[0])
     if test_path is not None:
@@ -85,16 +93,23 @@ def load_file(
         if format_of(paths[1]) != form:
             raise ValueError(f"{paths[0]} is {form}, so test_path must be one too: {paths[1]}.")
     check_options(form, options)
+    if form == FOLDER and target != "classification":
+        raise ValueError(f"{FOLDER.capitalize()} gives each image one class. Leave task out.")
+    if len(labels) > 1 and (form == NPZ or target == "classification"):
+        raise ValueError(
+            "label must be a name in quotes. A list is for the columns of a table, with "
+            'task="multilabel" or task="regress".'
+        )
     try:
         if form == NPZ:
-            return load_npz(paths, options)
+            return load_npz(paths, options, target)
         if form == FOLDER:
             with needs_extra("bench", "Reading images"):
                 from querykit.datasets._folders import load_folder
             return load_folder(paths, options)
         with needs_extra("bench", "Reading a table"):
             from querykit.datasets._tables import load_table
-        return load_table(paths, options)
+        return load_table(paths, options, target, labels)
     except PermissionError as error:
         raise ValueError(
             f"{error.filename} may not be read. Check its permissions, and close any program "

@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from querykit._inputs.errors import nearest
 from querykit._inputs.params import is_count
 
 Names = str | Sequence[str] | None
+_TARGETS = {"classify": "classification", "multilabel": "multilabel", "regress": "regression"}
+
+
+def target_of_task(task: object) -> str:
+    """Return the kind of target that a task's name stands for."""
+    if not isinstance(task, str) or task not in _TARGETS:
+        raise ValueError(f"Unknown task {task!r}.{nearest(task, _TARGETS)}")
+    return _TARGETS[task]
 
 
 @dataclass
