@@ -7,7 +7,7 @@ from querykit import base, evaluation, measures, models, selection
 from querykit._compat import add_moved_modules
 from querykit.campaign import Campaign
 from querykit.learners import ActiveLearner, Committee, LowBudgetLearner, OneBitLearner, Question
-from querykit.models import PoolClassifier, RelevanceClassifier, TrajectoryClassifier
+from querykit.models import PoolClassifier, PoolRegressor, RelevanceClassifier, TrajectoryClassifier
 from querykit.semi_supervised import VibrationSelfTraining
 from querykit.strategies import (
     AutoQuery,
@@ -47,6 +47,7 @@ __all__ = [
     "MinRank",
     "OneBitLearner",
     "PoolClassifier",
+    "PoolRegressor",
     "ProbCover",
     "Question",
     "RandomQuery",

@@ -1,8 +1,7 @@
 """A classifier that also learns from the rows that have no label."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any, Self, cast
 
@@ -17,20 +16,30 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from querykit._compat import Versioned
-from querykit._inputs.blocks import blocks, map_blocks
+from querykit._inputs.blocks import each_block, fill, join
 from querykit._inputs.digests import lowest_keys
 from querykit._inputs.errors import logger, rows_at
 from querykit._inputs.labels import accuracy_where_labeled, as_labels, is_missing, split_by_label
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import check_features, indexable, n_rows, take, to_numpy
+from querykit._inputs.targets import LabelFormat, is_multilabel, split_targets
 from querykit._inputs.types import Array, Indices, Rows, Seed
 from querykit.models._estimator import EstimatorAdapter, FitOptions
+from querykit.models._label_odds import LabelOdds
 from querykit.models._logistic import fit_logistic
-from querykit.models._ridge import OFFSET, blend, inverse, kernel_weights, sharpness
+from querykit.models._ridge import (
+    OFFSET,
+    blend,
+    distinct,
+    inverse,
+    kernel_table,
+    kernel_weights,
+    means_of,
+    sharpness,
+    some_of,
+)
 from querykit.models._views import PoolViews, Views
 from querykit.selection._features import like
-from querykit.selection._herding import first_copies
-from querykit.selection._variance import Covariance
 
 #: So many distinct rows of a larger pool stand for it.
 MOST_NODES = 10_000
@@ -43,6 +52,8 @@ _LOGISTIC_LABELS = 100
 #: A class's similarity counts as a logit in units of this share of the similarities' spread.
 _NAME_TEMPERATURE = 0.5
 _BLOCK_ROWS = 1024
+#: Several labels a row are calibrated on about so many pairs of a row and a label.
+_CALIBRATION_CELLS = 500_000
 
 
 class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
@@ -135,9 +146,11 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
         """Keep the work on the pool."""
         self._unlearn()
 
-    @property
-    def _kernel(self) -> Covariance:
-        return partial(self._views.covariance, self.kernel_weights_)
+    def _kernel(self, a: Views, b: Views) -> Array:
+        return self._views.covariance(self.kernel_weights_, a, b)
+
+    def _by_block(self, function: Callable[[Rows], Any], X: Rows) -> Iterator[Any]:
+        return each_block(lambda at: function(take(X, at)), n_rows(X), _BLOCK_ROWS)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -186,6 +199,15 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
     random_state: Seed = None
     missing_label: Any = "auto"
 
+    #: Set where a row has several labels.
+    _odds = cast(LabelOdds | None, None)
+
+    @property
+    def multilabel_(self) -> bool:
+        """Whether it was fitted on several labels a row."""
+        check_is_fitted(self)
+        return self._odds is not None
+
     def fit(self, X: Rows, y: Any = None) -> Self:
         """Learn from all rows of `X`. A further fit on the same rows reuses the work on them.
 
@@ -202,19 +224,37 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
     def predict_proba(self, X: Rows) -> Array:
         """Return calibrated probabilities, with one column per entry of :attr:`classes_`."""
         X = self._checked(X)
-        return map_blocks(lambda at: self._proba(take(X, at)), n_rows(X), _BLOCK_ROWS)
+        return fill(self._by_block(self._proba, X), n_rows(X))
 
     def predict(self, X: Rows) -> Array:
-        """Return the likeliest class of each row."""
+        """Return the likeliest class of each row, or its labels in the form that ``y`` had."""
+        if self.multilabel_:
+            return cast(Array, self._format.decode(self._chosen(X)))
         best = self.predict_proba(X).argmax(axis=1)
         labels: Array = self.classes_[best]
         return labels
 
     def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy on the rows that have a label."""
+        """Return the accuracy on the rows that have a label. Of several, all must be right."""
+        if self.multilabel_:
+            chosen = self._chosen(X)
+            at, _, labels = split_targets(y, chosen.shape[0], "multilabel", self._no_label)
+            form = self._format.widened(labels)
+            wrong = sparse.csr_array(form.encode(labels)) != form.encode(
+                self._format.decode(chosen[at])
+            )
+            weights = None if sample_weight is None else to_numpy(sample_weight)[at]
+            return float(np.average(wrong.sum(axis=1) == 0, weights=weights))
         return accuracy_where_labeled(self.predict(X), y, self._no_label, sample_weight)
 
     def _fit(self, X: Rows, y: Any, marker: Any) -> Self:
+        if y is not None and _has_several(y):
+            marker = -1 if marker == "auto" else marker
+            labeled, _, labels = split_targets(y, n_rows(X), "multilabel", marker)
+            form = LabelFormat.of(labels)
+            self._fit_rows(X, labeled, form.encode(labels), marker)
+            self._format, self.classes_ = form, form.names
+            return self
         if y is not None or self.class_vectors is None:
             if y is not None and to_numpy(y).shape[1:] == (1,):
                 y = column_or_1d(y, warn=True)
@@ -242,7 +282,18 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
 
     def _check_labels(self, labels: Array) -> None:
         self._check_count(labels, "HistGradientBoostingClassifier or LogisticRegression")
-        self._classes_for(labels)
+        if labels.ndim == 1:
+            self._classes_for(labels)
+        elif self.class_vectors is not None:
+            raise ValueError(
+                "class_vectors serve one class a row, and these rows have several labels. Leave "
+                "class_vectors out."
+            )
+        elif 0 in labels.shape:
+            raise ValueError(
+                "PoolClassifier needs at least 1 sample with a label. If every set of labels is "
+                "empty, pass a 0/1 matrix, whose columns show which labels there are."
+            )
 
     def _classes_for(self, labels: Array) -> Array:
         """Return the classes, and refuse labels that could not be learnt."""
@@ -278,39 +329,30 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
 
     def _learn(self, X: Rows, y: Array, no_label: Any = None) -> Self:
         """Fit the labels, with the pool as it was last read."""
-        classes = self._classes_for(y)
+        classes = self._classes_for(y) if y.ndim == 1 else np.arange(y.shape[1])
         self._fit_names(classes)
-        self._labeled = self._forest = None
-        self._n_labels = len(y)
+        self._labeled = self._forest = self._odds = None
+        self._n_labels = y.shape[0]
         self._name_weight, self.forest_weight_, self.logistic_weight_ = 1.0, 0.0, 0.0
         self._sharpness = sharpness(np.zeros((0, len(classes))), np.arange(0))
-        if len(y):
+        if y.ndim > 1:
+            self._fit_several(X, y)
+            self._format = LabelFormat.of(y)
+        elif len(y):
             self._fit_labels(X, np.searchsorted(classes, y), len(classes))
         self.classes_, self._no_label = classes, no_label
         return self
 
     def _fit_labels(self, X: Rows, codes: Indices, n_classes: int) -> None:
         pool, given = self._views, codes
-        rows = pool.transform(X)
-        # Copies become one row, since a copy that is left out would be predicted by its twin.
-        first, row_of = np.unique(first_copies(rows["given"]), return_inverse=True)
-        m, rows, votes = len(first), take(rows, first), np.zeros((len(first), n_classes))
+        rows, first, row_of = distinct(pool.transform(X))
+        m, votes = len(first), np.zeros((len(first), n_classes))
         np.add.at(votes, (row_of, given), 1)
         codes, targets = votes.argmax(axis=1), votes / votes.sum(axis=1)[:, None] - 1 / n_classes
         # With its only label left out, a class could not be predicted by any setting.
         counts = (np.bincount(codes)[codes] > 1) | (self._names is not None)
         prior = self._by_names(X, n_classes)[first]
-        some = np.sort(make_rng(pool.seed).permutation(m)[:_TUNING_LABELS])
-        tuning = take(rows, some)
-        tables = np.array([pool.covariance({name: 1}, tuning, tuning) for name in pool.kernels])
-        weights, noise = kernel_weights(tables, (targets - prior)[some], counts[some])
-        named = zip(pool.kernels, weights.tolist(), strict=True)
-        self.kernel_weights_ = {name: each for name, each in named if each > _LIGHTEST_KERNEL}
-        table = np.empty((m, m))
-        for block in blocks(m, _BLOCK_ROWS):
-            table[block] = self._kernel(take(rows, block), rows) + OFFSET
-        table.flat[:: m + 1] += noise
-        precision = inverse(table)
+        precision = self._fit_kernel(rows, targets - prior, counts)
         diagonal = precision.diagonal()[:, None]
         if self._names is not None:
             errors, step = precision @ targets / diagonal, precision @ prior / diagonal
@@ -331,6 +373,34 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         own[np.arange(len(given)), given] -= 1
         #: Each labelled row's probabilities without its own label. Those of its copies count.
         self._held_out = own / own.sum(axis=1, keepdims=True)
+        self._keep(rows)
+
+    def _fit_several(self, X: Rows, y: Any) -> None:
+        """Fit a 0/1 matrix with a column for each label."""
+        rows, _, row_of = distinct(self._views.transform(X))
+        targets = means_of(y, row_of)
+        m, rates = len(targets), targets.mean(axis=0)
+        precision = self._fit_kernel(rows, targets - rates, np.ones(m, dtype=bool))
+        self._dual, self._rates = precision @ (targets - rates), rates
+        some = some_of(m, max(50, _CALIBRATION_CELLS // len(rates)), self._views.seed)
+        # Leaving a row out also changes the rates.
+        shift = precision.sum(axis=1)[some, None] * (rates - targets[some]) / max(m - 1, 1)
+        held_out = targets[some] - (self._dual[some] - shift) / precision.diagonal()[some, None]
+        self._odds = LabelOdds(held_out, targets[some], targets.sum(axis=0), m)
+        self._keep(rows)
+
+    def _fit_kernel(self, rows: Views, targets: Array, counts: Array) -> Array:
+        """Choose the kernels' weights, and return the inverse of their table between the rows."""
+        pool = self._views
+        some = some_of(len(targets), _TUNING_LABELS, pool.seed)
+        tuning = take(rows, some)
+        tables = np.array([pool.covariance({name: 1}, tuning, tuning) for name in pool.kernels])
+        weights, noise = kernel_weights(tables, targets[some], counts[some])
+        named = zip(pool.kernels, weights.tolist(), strict=True)
+        self.kernel_weights_ = {name: each for name, each in named if each > _LIGHTEST_KERNEL}
+        return inverse(kernel_table(self._kernel, rows, OFFSET, noise))
+
+    def _keep(self, rows: Views) -> None:
         self._labeled = rows
         # A graph's kernel is a plain product, so its labelled rows fold into one matrix.
         self._folded = {
@@ -401,6 +471,8 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         """Return a score for each row and class, about as large as its probability."""
         n_classes = len(self.classes_)
         scores = self._name_weight * self._by_names(X, n_classes)
+        if self._odds is not None:
+            scores += self._rates
         if self._labeled is None:
             return scores
         rows = self._views.transform(X) if rows is None else rows
@@ -418,16 +490,31 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         return scores
 
     def _proba(self, X: Rows) -> Array:
+        if self._odds is not None:
+            return self._odds.proba(self._scores(X))
         proba: Array = softmax(self._sharpness * self._scores(X), axis=1)
         return proba
 
+    def _chosen(self, X: Rows) -> Any:
+        """Return the predicted labels as a sparse 0/1 matrix."""
+        odds = cast(LabelOdds, self._odds)
+        parts = self._by_block(lambda rows: odds.chosen(self._scores(rows)), self._checked(X))
+        return sparse.csr_array(join(map(sparse.csr_array, parts)))
+
     def _uncertainty(self, X: Rows, rows: Views) -> Array:
+        if self._odds is not None:
+            return self._odds.uncertainty(self._scores(X, rows))
         best = np.sort(self._scores(X, rows))[:, -2:]
         gaps: Array = best[:, 0] - best[:, -1]
         return gaps
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+
+def _has_several(y: Any) -> bool:
+    """Tell several labels a row. A wide matrix is taken for that, to be refused if it is not."""
+    return is_multilabel(y) or to_numpy(y).shape[1:] > (1,)
 
 
 class PoolAdapter(EstimatorAdapter):

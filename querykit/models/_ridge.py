@@ -1,12 +1,19 @@
 """Kernel ridge regression on one-hot labels, with all its settings chosen by leaving one out."""
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
 from querykit._inputs.blocks import blocks
+from querykit._inputs.params import make_rng
+from querykit._inputs.rows import n_rows, take
 from querykit._inputs.types import Array, Indices
+from querykit.models._views import Views
+from querykit.selection._features import Matrix, like
+from querykit.selection._herding import first_copies
+from querykit.selection._variance import Covariance
 
 #: The variance of a constant term, beside kernels whose variances add up to 1.
 OFFSET = 0.05
@@ -18,15 +25,52 @@ _WEIGHT_SPREAD, _WEIGHT_LIMIT = 1.5, 6.0
 _SHARPNESS_SPREAD = 0.3
 
 
+def distinct(rows: Views) -> tuple[Views, Indices, Indices]:
+    """Return the distinct rows, their positions, and which of them each row is.
+
+    Copies become one row, since a copy that is left out would be predicted by its twin.
+    """
+    first, row_of = np.unique(first_copies(rows["given"]), return_inverse=True)
+    return take(rows, first), first, row_of
+
+
+def means_of(targets: Matrix, row_of: Indices) -> Array:
+    """Return the mean targets of each distinct row's copies."""
+    shares = sparse.csr_array((1 / np.bincount(row_of)[row_of], (row_of, np.arange(len(row_of)))))
+    means: Array = like(shares @ targets, False)
+    return means
+
+
+def some_of(n: int, most: int, seed: int) -> Indices:
+    """Return up to `most` of `n` positions, ascending."""
+    return np.sort(make_rng(seed).permutation(n)[:most])
+
+
+def kernel_table(kernel: Covariance, rows: Views, offset: float, noise: float) -> Array:
+    """Return the covariance of the rows' labels."""
+    m = n_rows(rows)
+    table = np.empty((m, m))
+    for block in blocks(m, 1024):
+        table[block] = kernel(take(rows, block), rows) + offset
+    table.flat[:: m + 1] += noise
+    return table
+
+
 def inverse(matrix: Array) -> Array:
     """Return the inverse of a positive definite matrix, which is overwritten."""
+    return inverse_and_log_determinant(matrix)[0]
+
+
+def inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
+    """Do :func:`inverse`, and also return the logarithm of the matrix's determinant."""
     factor, status = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
     if status:
         raise np.linalg.LinAlgError("The kernel between the labelled rows is not positive.")
+    log_determinant = 2 * float(np.log(factor.diagonal()).sum())
     lower: Array = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     for block in blocks(len(lower), 1024):
         lower[: block.stop, block] += np.tril(lower[block, : block.stop], block.start - 1).T
-    return lower
+    return lower, log_determinant
 
 
 def kernel_weights(tables: Array, targets: Array, counts: Array) -> tuple[Array, float]:
@@ -38,7 +82,7 @@ def kernel_weights(tables: Array, targets: Array, counts: Array) -> tuple[Array,
     n_kernels, m = len(tables), len(targets)
     parts = np.concatenate([tables + OFFSET, np.eye(m)[None]]).reshape(n_kernels + 1, -1)
     start = np.log(np.r_[np.full(n_kernels, 1 / n_kernels), FIRST_NOISE])
-    strength = np.sqrt(targets.shape[1] - 1) * counts.sum() / 2
+    strength = np.sqrt(max(targets.shape[1] - 1, 1)) * counts.sum() / 2
 
     def loss(logs: Array) -> tuple[float, Array]:
         weights = np.exp(logs)

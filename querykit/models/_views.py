@@ -28,7 +28,7 @@ _DENSE_COLUMNS = 1024
 _COMPONENTS, _COMPONENT_ROWS = 200, 4000
 #: A Gaussian kernel is exp(-this) at the median distance.
 _AT_MEDIAN = 2.0
-_QUANTILES, _WAVES = np.linspace(0, 1, 201), np.arange(1, 5)
+_QUANTILES, WAVES = np.linspace(0, 1, 201), np.arange(1, 5)
 #: No value lies more than this many of its column's ranges from the median.
 _FARTHEST = 3.0
 
@@ -90,6 +90,14 @@ class PoolViews:
         return views | {
             f"graph on {name}": graph.transform(views[name], node)
             for name, graph in self._graphs.items()
+        }
+
+    def with_standard(self, rows: Views) -> Views:
+        """Add to a table's views "standard": each column, or its ranks if skewed, at variance 1."""
+        if not self.is_table:
+            return rows
+        return rows | {
+            "standard": self._standardized(rows["given"]) - self._is_skewed / 2 / self._spreads
         }
 
     def covariance(self, weights: dict[str, float], a: Views, b: Views) -> Array:
@@ -173,7 +181,7 @@ class PoolViews:
         if ranks is None:
             return views
         # Squared distances between these waves are about the sums of the ranks' differences.
-        waves = np.cos(np.pi * ranks[..., None] * _WAVES) / _WAVES
+        waves = np.cos(np.pi * ranks[..., None] * WAVES) / WAVES
         whitened = components * self._to_white
         return views | {"whitened": whitened, "ranks": waves.reshape(len(ranks), -1)}
 

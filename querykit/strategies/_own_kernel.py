@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
+from querykit._inputs.blocks import fill
 from querykit._inputs.digests import row_keys
 from querykit._inputs.errors import rows_at
 from querykit._inputs.rows import n_rows, take
@@ -51,4 +52,11 @@ def by_own_kernel(query: Query) -> Batch:
 
 
 def _uncertainty(model: PipelineAdapter, rows: Rows) -> Scores:
+    if not hasattr(model.estimator, "classes_") or model.estimator.multilabel_:
+        pool_model, rows = model.estimator, model.transform(rows)
+        views = pool_model._views
+        return fill(
+            pool_model._by_block(lambda X: pool_model._uncertainty(X, views.transform(X)), rows),
+            n_rows(rows),
+        )
     return model_margin(model, rows, bounded=True)

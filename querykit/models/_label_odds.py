@@ -1,0 +1,56 @@
+"""Turn a score for each of several labels into calibrated probabilities, and into decisions."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+
+from querykit._inputs.types import Array
+
+#: The weights of :func:`_terms` before any label, and how far they are expected to lie from these.
+_FIRST, _SPREADS = np.array([4.0, 0.0, 0.7, -0.5]), np.array([2.0, 2.0, 0.3, 1.0])
+
+
+class LabelOdds:
+    """One logistic regression for all labels, on a label's score and on how common it is.
+
+    Most labels have too few rows to be calibrated alone.
+    """
+
+    def __init__(self, held_out: Array, targets: Array, counts: Array, n_rows: int) -> None:
+        """Fit the scores that some rows got without their `targets`. `counts` is of all rows."""
+        self._rates = (counts + 0.5) / (n_rows + 1)
+        terms = _terms(held_out, (counts - targets + 0.5) / n_rows).reshape(len(_FIRST), -1)
+        truth = targets.ravel()
+
+        def loss(shifts: Array) -> tuple[float, Array]:
+            logits = (_FIRST + _SPREADS * shifts) @ terms
+            fit = np.logaddexp(0, logits).sum() - truth @ logits
+            return fit + shifts @ shifts / 2, _SPREADS * (terms @ (expit(logits) - truth)) + shifts
+
+        self._weights = _FIRST + _SPREADS * minimize(loss, 0 * _FIRST, jac=True).x
+        # The best threshold for F1 is half of the F1 that it gives (Lipton et al., 2014).
+        proba = np.sort(expit(self._weights @ terms))[::-1]
+        expected = 2 * proba.cumsum() / (np.arange(1, len(proba) + 1) + proba.sum())
+        self.threshold = float(expected.max() / 2)
+        self._is_seen, self._is_sure = counts > 0, counts == n_rows
+
+    def proba(self, scores: Array) -> Array:
+        """Return each label's probability."""
+        proba: Array = expit(np.tensordot(self._weights, _terms(scores, self._rates), 1))
+        return proba
+
+    def chosen(self, scores: Array) -> Array:
+        """Mark the labels to predict."""
+        chosen: Array = (self.proba(scores) > self.threshold) & self._is_seen | self._is_sure
+        return chosen
+
+    def uncertainty(self, scores: Array) -> Array:
+        """Return the sum of the labels' variances."""
+        proba = self.proba(scores)
+        total: Array = np.vecdot(proba, 1 - proba)
+        return total
+
+
+def _terms(scores: Array, rates: Array) -> Array:
+    lag = scores - scores.max(axis=1, keepdims=True)
+    return np.array(np.broadcast_arrays(scores - rates, lag, logit(rates), 1.0))
