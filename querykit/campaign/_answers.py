@@ -7,10 +7,11 @@ import numpy as np
 
 from querykit._inputs.errors import logger
 from querykit._inputs.labels import is_blank
-from querykit.campaign._classes import Classes
+from querykit.campaign._classes import Classes, check_one_class_each
 from querykit.campaign._event_log import EventLog
 from querykit.campaign._file import CLAIM, OVERLAP, REVIEW, SETTLE, Event
 from querykit.campaign._pool import as_list
+from querykit.campaign._values import checked_answer, one_for_each
 from querykit.campaign._votes import Votes
 from querykit.learners import Question
 from querykit.learners._base import Learner
@@ -41,15 +42,19 @@ def given_answers(
     log: EventLog, classes: Classes, ids: Any, labels: Any, guesses: Any
 ) -> dict[Question, Any]:
     """Return the checked answer to each question."""
-    rows, values = log.pool.rows_of(ids), as_list(labels, "labels")
+    rows = log.pool.rows_of(ids)
+    values = one_for_each(labels, classes, is_one_row=len(rows) == 1)
     about = None if guesses is None else as_list(guesses, "guesses")
     for name, given, items in (("labels", labels, values), ("guesses", guesses, about)):
         if items is not None and len(items) != len(rows):
             raise ValueError(f"There are {len(rows)} ids and {len(items)} {name}. Pass one per id.")
         log.pool.check_index(given, name, ids, rows, n_lines=max(len(rows), len(log.by_code)))
+    if not (classes.labels or log.is_task_certain):
+        numbers = [str(each) for each in values if type(each) in (int, float) and each == each]
+        check_one_class_each(numbers, "labels")
     answers: dict[Question, Any] = {}
     for place, (row, value) in enumerate(zip(rows, values, strict=True)):
-        if is_blank(value):
+        if not isinstance(value, list | tuple) and is_blank(value):
             continue
         try:
             if about is None:
@@ -57,7 +62,8 @@ def given_answers(
             else:
                 guess = None if is_blank(about[place]) else classes.from_value(about[place])
                 question = log.question(row, guess)
-            answer = classes.from_value(value) if question.guess is None else classes.verdict(value)
+            is_label = question.guess is None
+            answer = checked_answer(value, classes) if is_label else classes.verdict(value)
             if answers.setdefault(question, answer) != answer:
                 raise ValueError(f"it has both {answers[question]!r} and {answer!r}. Keep one.")
         except ValueError as error:

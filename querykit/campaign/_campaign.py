@@ -28,15 +28,27 @@ from querykit.campaign._classes import (
     rename_class,
 )
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._export import excel_sheet, lines_for, shown_columns, table_of
-from querykit.campaign._file import AUDIT, REVIEW, TRAIN, File, stored_settings, transaction
-from querykit.campaign._import import SKIP, is_workbook, read_answers, read_lines
+from querykit.campaign._export import SUGGESTION, excel_sheet, lines_for, shown_columns, table_of
+from querykit.campaign._file import (
+    AUDIT,
+    CLASSIFY,
+    REGRESS,
+    REVIEW,
+    SEARCH,
+    TRAIN,
+    File,
+    stored_settings,
+    transaction,
+)
+from querykit.campaign._import import LABEL, is_workbook, read_answers, read_lines
 from querykit.campaign._pool import POSITIONS, Pool, as_list
 from querykit.campaign._rounds import Rounds
-from querykit.campaign._search import SEARCH, declare_task, search_findings
+from querykit.campaign._search import declare_search, search_findings
 from querykit.campaign._status import SAMPLE_SIZE, Sample, Status, status_of
+from querykit.campaign._task import settle_task
 from querykit.campaign.connectors._csv import Column, csv_bytes
 from querykit.datasets._csv import SEPARATORS
+from querykit.datasets._options import Options
 from querykit.datasets._writing import write_whole
 from querykit.learners import Question
 from querykit.learners._base import Learner
@@ -67,10 +79,12 @@ class Campaign(Rounds):
         Without, rows may only be appended.
     classes : array-like, optional
         The valid labels, which the file remembers. A later list replaces it.
-    task : {"classify", "search"}, optional
+    task : {"classify", "multilabel", "regress", "search"}, optional
+        Whether a row gets one class, any number of the classes, or a number.
         A search asks for the rows that most likely belong to one class, whatever the learner's
         strategy is, and :meth:`status` says how many may be left. See :doc:`/search`. The file
-        remembers this and the next two. The default is "classify".
+        remembers this and the next two. The default is the task that the learner shows, such as
+        "regress" for a regressor, or else "classify".
     positive : label, optional
         The class that a search is for. Not needed if it is "relevant", "yes", 1 or the like.
     words : str, optional
@@ -157,16 +171,19 @@ class Campaign(Rounds):
             if file.get("kind") != learner._kind:
                 wanted = "a learner of full labels" if self._has_guesses else "a OneBitLearner"
                 raise ValueError(f"{path} was started with {wanted}. Open it with one.")
+            settle_task(file, task, getattr(learner, "target_", None) if self._has_rows else None)
             self._register(file, check_rows)
             if file.get("sample") is None:
                 size = min(len(pool), SAMPLE_SIZE)
                 sample = np.random.default_rng(0).choice(len(pool), size, replace=False)
                 file.set("sample", pool.ids[np.sort(sample)].tolist())
-            declare_classes(file, self._log, declared, self.learner._known_labels())
+            declare_classes(file, self._log, declared, self._learners_classes())
+            if self._has_rows and self._log.task != CLASSIFY:
+                self._declare_target(file)
             own = learner.query_strategy
             if task == SEARCH and positive is None and isinstance(own, RelevanceQuery):
                 positive = None if own.positive == 1 else own.positive
-            declare_task(file, self._log, self._classes(file), task, positive, words)
+            declare_search(file, self._log, self._classes(file), task, positive, words)
             self._sample = Sample(pool.X, np.array(pool.rows_of(file.get("sample")), np.intp))
         self._store_learners_answers()
         #: The hashes of the files that this opening has imported.
@@ -261,7 +278,8 @@ class Campaign(Rounds):
         ids : id or array-like of ids
         labels : label or array-like of labels
             One for each id. None, NaN or blank text leaves a row as it is. A yes/no question
-            takes True, False, "yes" or "no".
+            takes True, False, "yes" or "no". For the task "multilabel", each is a set of classes,
+            which is empty for none of them, or all are a 0/1 matrix with a column for each class.
         by : str, optional
             Who gave these answers.
         guesses : label or array-like of labels, optional
@@ -423,6 +441,7 @@ class Campaign(Rounds):
         by: str | None = None,
         *,
         encoding: str = "utf-8",
+        decimal: str | None = None,
         refit: bool = True,
     ) -> int:
         """Store the labels of a CSV or .xlsx sheet, all or none, and then train.
@@ -431,15 +450,19 @@ class Campaign(Rounds):
         leaves its row pending, and "skip" skips it. A label that its giver has since corrected is
         passed over, so that an old file undoes nothing. `by` says who filled in the sheet, and
         `refit` is as in :meth:`answer`. Returns how many answers were new, corrected or skips.
+
+        Several labels share a cell, as in ``a; b``, and ``(none)`` says that no class applies. A
+        number may have a decimal point or comma. One like ``1,234`` is refused, unless `decimal`
+        is "." or ",".
         """
-        path = Path(path)
-        return self._import(path, checked_person(by), encoding, is_workbook(path), refit)
+        path, options = Path(path), Options(encoding=encoding, decimal=decimal)
+        return self._import(path, checked_person(by), options, is_workbook(path), refit)
 
     def import_csv(
         self, path: str | os.PathLike[str], *, encoding: str = "utf-8", refit: bool = True
     ) -> int:
         """Do :meth:`import_file` for a CSV file of any name."""
-        return self._import(Path(path), None, encoding, False, refit)
+        return self._import(Path(path), None, Options(encoding=encoding), False, refit)
 
     def refit(self) -> None:
         """Train the learner on the stored answers, unless it knows them all."""
@@ -469,18 +492,19 @@ class Campaign(Rounds):
 
         ``label_source`` says whether the ``label`` is a "person"'s or the "model"'s.
         ``confidence`` is the model's probability, or the share of the answers that agree.
+
+        Several labels are a frozenset, and their ``confidence`` is for the whole set. Numbers have
+        ``uncertainty`` instead: the model's standard deviation, or that of several people's
+        answers. It is NaN where there is neither.
         """
         _pandas()
         from querykit.campaign._results import predictions
 
-        log, known = self._log, {}
-        has_trained = self._train()
-        for row, label in self._labels().items():
-            answers = list(log.votes_on(Question(row)).standing.values()) or [label]
-            known[row] = label, answers.count(label) / len(answers)
+        log, has_trained = self._log, self._train()
+        known = {row: (label, log.votes_on(Question(row))) for row, label in self._labels().items()}
         if len(known) < len(log.pool):
             self._check_model(has_trained)
-        return predictions(self.learner, log.X, log.pool.ids[: len(log.pool)], known)
+        return predictions(self.learner, log.X, log.pool.ids[: len(log.pool)], known, log.task)
 
     def conflicts(self) -> Any:
         """Return a pandas DataFrame of the answers on which people disagree, one on each line.
@@ -606,16 +630,17 @@ class Campaign(Rounds):
             )
             classes = self._classes(file)
         shown = self._shown(rows := list(lines), show)
-        if suggest and not self._has_guesses:
-            best = [next(iter(each), None) for each in self._guesses(rows)]
-            shown += [("suggestion", best)] * any(each is not None for each in best)
-        table = table_of(log, lines, shown, with_guesses=self._has_guesses)
+        best = self._suggestions(rows) if suggest and not self._has_guesses else []
+        # A spreadsheet that splits at semicolons would make a date of 3.5.
+        decimal = "," if separator == ";" else "."
+        table = table_of(log, lines, shown, best, decimal, with_guesses=self._has_guesses)
         if separator is None:
-            words = ["yes", "no"] * self._has_guesses + [SKIP]
-            choices = [*map(str, classes.labels), *words] * classes.declared
-            content = excel_sheet(table, list(dict.fromkeys(choices)), self._photos(rows))
+            content = excel_sheet(
+                table, classes, self._photos(rows), with_guesses=self._has_guesses
+            )
         else:
-            content = csv_bytes(table, separator)
+            numbers = [LABEL, SUGGESTION, "answers"] * (log.task == REGRESS)
+            content = csv_bytes(table, separator, numbers=numbers)
         if new:
             with self._open(write=True) as file:
                 file.append(new)
@@ -623,10 +648,10 @@ class Campaign(Rounds):
         return len(lines)
 
     def _import(
-        self, path: Path, by: str | None, encoding: str, is_excel: bool, refit: bool
+        self, path: Path, by: str | None, options: Options, is_excel: bool, refit: bool
     ) -> int:
         log, content = self._log, hash_of(path)
-        lines = read_lines(path, encoding, with_guesses=self._has_guesses, is_excel=is_excel)
+        lines = read_lines(path, options, with_guesses=self._has_guesses, is_excel=is_excel)
         with self._open(write=True) as file:
             answers, outdated = read_answers(lines, log, self._classes(file), path, by)
             file.append(events := events_for(self.learner, log, answers))
@@ -685,7 +710,7 @@ class Campaign(Rounds):
             return
         remedy = "Import it first, export to another name, or say overwrite=True."
         try:
-            lines = read_lines(path, None, with_guesses=self._has_guesses, is_excel=is_excel)
+            lines = read_lines(path, Options(), with_guesses=self._has_guesses, is_excel=is_excel)
             with self._open() as file:
                 answers, _ = read_answers(lines, self._log, self._classes(file), path, None)
                 n_unstored = len(events_for(self.learner, self._log, answers))

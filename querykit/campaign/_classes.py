@@ -1,6 +1,8 @@
 """Labels and yes/no answers as people give them, turned into what the file stores."""
 
+import copy
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -8,15 +10,23 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from querykit._inputs.errors import nearest
+from querykit._inputs.targets import look_measured
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import Event, File
+from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, Event, File
 from querykit.campaign._pool import as_list
 from querykit.datasets._cells import GROUPING, as_number, may_become, possible_dates, spellings
 from querykit.datasets._labels import INTEGER
+from querykit.datasets._numbers import readings
 from querykit.learners._one_bit_questions import VERDICTS, plain
 
 HOW_TO_ADD = "To add a class, call add_classes, or list all of them in classes=."
+FOR_NUMBERS = 'To label rows with numbers, start the campaign with task="regress".'
+_FOR_SETS = 'To give a row several labels, start the campaign with task="multilabel".'
+#: Fewer whole numbers than this pass for classes, however far apart they are.
+_MANY_NUMBERS = 10
 _KINDS = {str: "text", bool: "True or False", int: "a number", float: "a number"}
 
 
@@ -43,6 +53,33 @@ def _check_label(label: Any, other: Any) -> None:
         )
 
 
+def are_measurements(cells: list[str]) -> bool:
+    """Tell labels that are numbers, and too varied to name classes."""
+    found = [list(readings(cell).values()) for cell in cells]
+    if not cells or not all(found):
+        return False
+    numbers = {each[0] for each in found}
+    if all(number.is_integer() for number in numbers):
+        return len(numbers) >= _MANY_NUMBERS and look_measured(np.array([n[0] for n in found]))
+    return len(numbers) > min(len(cells) / 2, 5 * _MANY_NUMBERS)
+
+
+def are_sets(cells: list[str]) -> bool:
+    """Tell labels with semicolons between names that also occur in other labels."""
+    names = [_normalized(name) for cell in set(cells) for name in set(cell.split(";"))]
+    return any(";" in cell for cell in cells) and len(set(names)) < len(names)
+
+
+def check_one_class_each(cells: list[str], where: str) -> None:
+    """Refuse the first labels of a campaign without classes, if they are meant for another task."""
+    listing = 'If each is one class, list the classes, or set task="classify".'
+    if are_measurements(cells):
+        raise ValueError(f"{where} holds numbers, such as {cells[0]!r}. {FOR_NUMBERS} {listing}")
+    if are_sets(cells):
+        example = next(cell for cell in cells if ";" in cell)
+        raise ValueError(f"{where} holds lists, such as {example!r}. {_FOR_SETS} {listing}")
+
+
 def guess_classes(cells: Iterable[str], path: Path, *, as_text: bool = False) -> list[Any]:
     """Return the classes of a first file, where none are known: integers, or else its words."""
     words: dict[str, str] = {}
@@ -56,7 +93,7 @@ def guess_classes(cells: Iterable[str], path: Path, *, as_text: bool = False) ->
         if not word.isdigit() and as_number(word) is not None and not INTEGER.fullmatch(word):
             raise ValueError(
                 f"Nothing was imported. In {path}, the label {word!r} may be text or a number. "
-                "Open the campaign with classes=, or pass measured values to answer."
+                f"{FOR_NUMBERS} If it is a class, open the campaign with classes=."
             )
     return list(words.values())
 
@@ -65,15 +102,36 @@ class Classes:
     """The known classes. Unless they are `declared`, `answer` may bring new ones.
 
     `renamed` pairs former names with today's, so that a sheet that is still out keeps its meaning.
+    The `task` says whether an answer is one of the classes, a set of them, or a number instead.
     """
 
     #: Whether the classes of a first file stay text even if they look like numbers.
     are_texts = False
 
-    def __init__(self, labels: Iterable[Any], *, declared: bool, renamed: Any = None) -> None:
-        self.declared = declared
+    def __init__(
+        self, labels: Iterable[Any], *, declared: bool, renamed: Any = None, task: str = CLASSIFY
+    ) -> None:
+        self.declared, self.task = declared, task
         self.labels: dict[Any, Any] = {label: label for label in labels}
         self.renamed = {old: new for old, new in renamed or () if old not in self.labels}
+        self._index()
+
+    def meet(self, labels: Iterable[Any]) -> None:
+        """Know further classes, without storing them."""
+        for label in list(labels):
+            self.from_value(label)
+        self._index()
+
+    def with_names(self, names: dict[Any, Any]) -> "Classes":
+        """Return the classes with further `names` for them, which go before today's."""
+        if not names:
+            return self
+        twin = copy.copy(self)
+        twin.renamed = self.renamed | names
+        twin._index()
+        return twin
+
+    def _index(self) -> None:
         self._by_text = {str(name): label for name, label in (self.labels | self.renamed).items()}
         self._alike: dict[str, list[Any]] = {}
         self._numeric: dict[Decimal | None, list[Any]] = {}
@@ -85,6 +143,9 @@ class Classes:
 
     def from_value(self, value: Any) -> Any:
         """Return the class that a program gave."""
+        is_fraction = isinstance(value, float) and math.isfinite(value) and not value.is_integer()
+        if is_fraction and not self.declared and all(map(_is_no_fraction, self.labels)):
+            raise ValueError(f"{value!r} is not a class. {FOR_NUMBERS} If it is one, set classes=.")
         value = str(value) if self.are_texts else value
         first = next(iter(self.labels), value)
         if isinstance(value, str) and self.declared:
@@ -123,7 +184,7 @@ class Classes:
             raise self._unknown(cell)
         return found[0]
 
-    def matches(self, cell: str) -> list[Any]:
+    def matches(self, cell: str, *, as_numbers: bool = True) -> list[Any]:
         """Return the classes that `cell` may stand for, by the strictest reading that has any."""
         for text in spellings(cell):
             if text in self._by_text:
@@ -131,7 +192,7 @@ class Classes:
         for text in spellings(cell):
             if _normalized(text) in self._alike:
                 return self._alike[_normalized(text)]
-        return self._numeric.get(as_number(cell), [])
+        return self._numeric.get(as_number(cell), []) if as_numbers else []
 
     def verdict(self, answer: Any) -> bool:
         """Return the answer to a yes/no question."""
@@ -145,7 +206,26 @@ class Classes:
         raise ValueError(f'{answer!r} does not answer a yes/no question. Answer "yes" or "no".')
 
     def _unknown(self, label: Any) -> ValueError:
-        return ValueError(f"{label!r} is not a class.{nearest(label, self.labels)} {HOW_TO_ADD}")
+        hint, parts = HOW_TO_ADD, re.split("[;,|]", str(label))
+        if self.task == CLASSIFY and parts[1:] and all(self.matches(p.strip()) for p in parts):
+            hint += f" {_FOR_SETS}"
+        elif self.task == CLASSIFY and readings(str(label)):
+            hint += f" {FOR_NUMBERS}"
+        return ValueError(f"{label!r} is not a class.{nearest(label, self.labels)} {hint}")
+
+
+def classes_among(answers: Iterable[Any], task: str) -> list[Any]:
+    """Return the classes that some answers name."""
+    if task == MULTILABEL:
+        return sorted({name for answer in answers for name in answer})
+    return [] if task == REGRESS else list(answers)
+
+
+def refuse_numbers(task: str) -> None:
+    if task == REGRESS:
+        raise ValueError(
+            'This campaign labels rows with numbers (the task "regress"), so it has no classes.'
+        )
 
 
 def declare_classes(
@@ -156,8 +236,10 @@ def declare_classes(
     questions = [*log.answers, *log.pending.values()]
     used = {answer for each, answer in answers if each.guess is None}
     used |= set(log.labels_of_deleted().values())
+    used = set(classes_among(used, log.task))
     used |= {each.guess for each in questions if each.guess is not None}
     if declared is not None:
+        refuse_numbers(log.task)
         for label in used.difference(declared):
             raise ValueError(
                 f"{log.path} has the label {label!r}, which classes lacks. Add it to the "
@@ -179,6 +261,7 @@ def add_classes(file: File, classes: Classes, new: Any) -> None:
     """Declare the classes so far, and the `new` ones."""
     labels, descriptions = list(classes.labels), dict(file.get("descriptions") or [])
     for label in (new_labels := as_list(list(new) if isinstance(new, Mapping) else new, "classes")):
+        refuse_numbers(classes.task)
         name = str(label).strip() if classes.are_texts or isinstance(label, str) else label
         _check_label(name, [*labels, name][0])
         # "Bug" beside "bug" is a slip of the hand.
@@ -195,6 +278,7 @@ def add_classes(file: File, classes: Classes, new: Any) -> None:
 
 def rename_class(file: File, classes: Classes, old: Any, new: Any, *, merge: bool) -> None:
     """Give a class another name, which only with `merge` may be that of another class."""
+    refuse_numbers(classes.task)
     old = classes.from_text(str(old))
     _check_label(new := str(new) if classes.are_texts else plain(new), old)
     others = [label for label in classes.labels if label != old]
@@ -219,6 +303,10 @@ def _store(file: File, labels: list[Any], renamed: dict[Any, Any]) -> None:
     pairs = [[old, new] for old, new in renamed.items() if old not in labels and new in labels]
     if pairs or file.get("renamed"):
         file.set("renamed", pairs)
+
+
+def _is_no_fraction(label: Any) -> bool:
+    return all(number.is_integer() for number in readings(str(label)).values())
 
 
 def _normalized(text: str) -> str:

@@ -4,9 +4,20 @@ import secrets
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from querykit.campaign._file import AUDIT, CLAIM, OVERLAP, REVIEW, SETTLE, TRAIN, Event, File
+from querykit.campaign._file import (
+    AUDIT,
+    CLAIM,
+    CLASSIFY,
+    OVERLAP,
+    REGRESS,
+    REVIEW,
+    SETTLE,
+    TRAIN,
+    Event,
+    File,
+)
 from querykit.campaign._pool import Pool
-from querykit.campaign._votes import Votes
+from querykit.campaign._votes import Votes, with_new_name
 from querykit.learners import Question
 from querykit.learners._answers import Answers
 
@@ -29,6 +40,10 @@ class EventLog(Answers):
     def __init__(self, pool: Pool, path: Path) -> None:
         super().__init__(pool.X, pool.digests, pool.id_of)
         self.pool, self.path = pool, path
+        #: What an answer is. That of a search is a class.
+        self.task, self._has_task = CLASSIFY, False
+        #: False where neither the user nor the learner has named the task.
+        self.is_task_certain = False
         #: Each row's last question that was asked or answered, and its newest check code.
         self.latest: dict[int, Question] = {}
         self.code_of: dict[int, str] = {}
@@ -55,12 +70,20 @@ class EventLog(Answers):
 
     def catch_up(self, file: File) -> None:
         """Take in the events since the last call, whichever process wrote them."""
+        if not self._has_task:
+            self.task, self._has_task = file.task, True
+            self.is_task_certain = file.get("task") is not None
+        if self.task != file.task:
+            raise ValueError(f'{self.path} now has the task "{file.task}". Open it again.')
         events = file.events(self.last_event)
         last_read = (self.last_event, self._last_time)
         if self.last_event and next(events, ())[:2] != last_read:
             raise ValueError(f"{self.path} was replaced while it was open. Open it again.")
         for number, time, event in events:
-            if event.kind == "rename":
+            if self.task == REGRESS and event.kind == "answer":
+                # An earlier release may have stored an integer.
+                self._apply(event._replace(answer=float(event.answer)), number)
+            elif event.kind == "rename":
                 self._rename(event.guess, event.answer, number)
             else:
                 self._apply(event, number)
@@ -106,7 +129,7 @@ class EventLog(Answers):
         return self.latest[row] if self.latest.get(row) == question else question
 
     def votes_on(self, question: Question) -> Votes:
-        return self.votes.get(question) or Votes()
+        return self.votes.get(question) or Votes(task=self.task)
 
     def asked_of(self, row: int) -> str | None:
         """Return whom a pending row was asked for."""
@@ -243,7 +266,7 @@ class EventLog(Answers):
 
     def _rename(self, old: Any, new: Any, number: int) -> None:
         def renamed(event: Event) -> Event:
-            return event._replace(answer=new) if event.answer == old else event
+            return event._replace(answer=with_new_name(event.answer, old, new))
 
         self.renamings.append((number, old, new))
         for question, votes in list(self.votes.items()):

@@ -1,6 +1,6 @@
 """Lay out questions as the columns of a spreadsheet."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,23 @@ from scipy import sparse
 from querykit._inputs.errors import logger, nearest, needs_extra
 from querykit._inputs.rows import column_names, indexable, is_tensor, n_rows, take, to_numpy
 from querykit._inputs.types import Indices, Rows
+from querykit.campaign._classes import Classes
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import INSTEAD, OVERLAP, REVIEW, Event
+from querykit.campaign._file import CLASSIFY, INSTEAD, MULTILABEL, OVERLAP, REGRESS, REVIEW, Event
 from querykit.campaign._import import CHECK, COLUMNS, GUESS, ID, LABEL, LABEL_SOURCE
 from querykit.campaign._pool import Pool, check_order, index_of
+from querykit.campaign._values import NONE, SKIP, answer_text
 from querykit.campaign._votes import Votes
 from querykit.campaign.connectors._csv import Column, text_of
 from querykit.datasets._header import fold
 from querykit.learners import Question
 
+SUGGESTION = "suggestion"
+#: What a labeller is told of the label column.
+HOW_TO_FILL = {
+    MULTILABEL: f"Write every class that applies, with ; between them, or {NONE} if none does.",
+    REGRESS: "Write one number without a unit, such as 3.5 or 3,5.",
+}
 _MOST_UNNAMED_COLUMNS = 50
 #: Excel's limit for a cell is 32,767.
 _LONGEST_TEXT = 32_000
@@ -60,11 +68,24 @@ def lines_for(
 
 
 def table_of(
-    log: EventLog, lines: dict[int, Event], shown: list[Column], *, with_guesses: bool
+    log: EventLog,
+    lines: dict[int, Event],
+    shown: list[Column],
+    suggestions: list[Any],
+    decimal: str,
+    *,
+    with_guesses: bool,
 ) -> list[Column]:
     """Return the columns of a sheet."""
+
+    def cell(answer: Any) -> Any:
+        is_plain = answer is None or log.task == CLASSIFY
+        return answer if is_plain else answer_text(answer, log.task, decimal)
+
     events = list(lines.values())
-    answers = [_answers_shown(log.votes_on(Question(row)), event) for row, event in lines.items()]
+    answers = [_answers_shown(log.votes_on(Question(r)), e, cell) for r, e in lines.items()]
+    if any(each is not None for each in suggestions):
+        shown = [*shown, (SUGGESTION, list(map(cell, suggestions)))]
     taken = (*COLUMNS, LABEL_SOURCE)
     return [
         (ID, [event.id for event in events]),
@@ -74,19 +95,22 @@ def table_of(
         ),
         *([("answers", answers)] if any(answers) else []),
         *([(GUESS, [event.guess for event in events])] if with_guesses else []),
-        (LABEL, [event.answer for event in events]),
+        (LABEL, [cell(event.answer) for event in events]),
         (CHECK, [event.code for event in events]),
     ]
 
 
-def _answers_shown(votes: Votes, event: Event) -> str | None:
+def _answers_shown(votes: Votes, event: Event, cell: Callable[[Any], Any]) -> str | None:
     """Return the answers so far, for a line on which they are to be settled or reviewed."""
     if votes.is_conflict and event.purpose in (None, REVIEW):
-        return "; ".join(f"{who or 'unnamed'}: {what}" for who, what in votes.standing.items())
-    return str(votes.answer) if event.purpose == REVIEW else None
+        said = (f"{who or 'unnamed'}: {cell(what)}" for who, what in votes.standing.items())
+        return (" / " if votes.task == MULTILABEL else "; ").join(said)
+    return str(cell(votes.answer)) if event.purpose == REVIEW else None
 
 
-def excel_sheet(table: list[Column], choices: list[str], photos: list[str]) -> bytes:
+def excel_sheet(
+    table: list[Column], classes: Classes, photos: list[str], *, with_guesses: bool
+) -> bytes:
     """Return a sheet as an .xlsx file, in which ids and labels are text."""
     with needs_extra("cli", "Writing an Excel file"):
         from querykit.campaign.connectors._excel import THUMBNAIL, excel_bytes
@@ -97,7 +121,16 @@ def excel_sheet(table: list[Column], choices: list[str], photos: list[str]) -> b
     if photos:
         columns.insert(1, ("photo", [None] * len(photos)))
     small = [as_jpeg(thumbnail(Path(photo), THUMBNAIL, THUMBNAIL)) for photo in photos]
-    return excel_bytes(columns, label=len(columns) - 2, choices=choices, photos=small)
+    choices = [*map(str, classes.labels), *["yes", "no"] * with_guesses, SKIP]
+    if classes.task == MULTILABEL:
+        choices = [*(answer_text([name], MULTILABEL) for name in classes.labels), NONE, SKIP]
+    return excel_bytes(
+        columns,
+        label=len(columns) - 2,
+        choices=list(dict.fromkeys(choices)) * classes.declared,
+        hint=HOW_TO_FILL.get(classes.task),
+        photos=small,
+    )
 
 
 def shown_columns(pool: Pool, rows: list[int], show: Any) -> list[Column]:

@@ -18,7 +18,10 @@ from querykit.datasets._writing import writing
 from querykit.learners._one_bit_questions import plain
 
 APPLICATION_ID = int.from_bytes(b"qkit")
-FORMAT_VERSION = 2
+#: Only a file of numbers or of sets has format 3, so that earlier releases refuse just those.
+FORMAT_VERSION = 3
+#: The tasks. The answers of a search are classes, and its settings are stored under its name.
+CLASSIFY, MULTILABEL, REGRESS, SEARCH = "classify", "multilabel", "regress", "search"
 #: Why a row goes out once more: for a second person's answer, or to someone in the first's place.
 OVERLAP, INSTEAD = "overlap", "instead"
 #: Why a row is asked for: to train on, which is stored as NULL, to score the model, or to check
@@ -31,7 +34,7 @@ _SQLITE_START = b"SQLite format 3\0"
 _HEADER_BYTES = 100
 _WAIT_SECONDS = 60
 _ROWS_PER_BLOCK = 65_536
-_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=sorted)
 _TABLES = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE pool (start INTEGER PRIMARY KEY, ids TEXT, digests BLOB NOT NULL)",
@@ -112,12 +115,28 @@ class File:
         self.migrate()
 
     def migrate(self) -> None:
-        """Bring the file to the current format. A kill leaves it in the old one or the new."""
-        for version in range(self._version + 1, FORMAT_VERSION + 1):
+        """Bring the tables up to date. A kill leaves the file in the old format or the new."""
+        for version in range(self._version + 1, max(_MIGRATIONS) + 1):
             for statement in _MIGRATIONS[version]:
                 self._db.execute(statement)
             self._db.execute(f"PRAGMA user_version = {version}")
-        self._version = FORMAT_VERSION
+            self._version = version
+
+    @property
+    def task(self) -> str:
+        """What an answer is: CLASSIFY, MULTILABEL or REGRESS."""
+        return str(self.get("task") or CLASSIFY)
+
+    def set_task(self, task: str) -> None:
+        """Store the task, and drop what was worked out for another."""
+        self.set("task", task)
+        for name in (SEARCH, "next", "next audit", "next review", "suggestions"):
+            self.set(name, None)
+        if task == REGRESS:
+            for name in ("classes", "descriptions", "renamed"):
+                self.set(name, None)
+        if task != CLASSIFY:
+            self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def get(self, name: str) -> Any:
         found = self._db.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
@@ -170,17 +189,26 @@ class File:
         return [Round(*line) for line in self._db.execute(query, [limit])][::-1]
 
     def predictions(self, round_: Round) -> Array:
-        """Return the sample's classes under today's names, and None for a row that it lacked."""
+        """Return the sample's labels under today's names, and None for a row that it lacked."""
         query = "SELECT predictions FROM rounds WHERE round = ?"
         stored = json.loads(self._db.execute(query, [round_.round]).fetchone()[0])
         renamed = dict(self.get("renamed") or [])
-        labels = [renamed.get(label, label) for label in stored["labels"]]
+        labels = [
+            frozenset(renamed.get(name, name) for name in label)
+            if isinstance(label, list)
+            else renamed.get(label, label)
+            for label in stored["labels"]
+        ]
         predicted: Array = np.array(labels, dtype=object)[stored["indices"]]
         return predicted
 
     def put_round(self, round_: Round, predicted: Array) -> None:
         places: dict[Any, int] = {}
-        indices = [places.setdefault(plain(label), len(places)) for label in predicted]
+        labels = (
+            frozenset(map(plain, each)) if isinstance(each, set | frozenset) else plain(each)
+            for each in predicted
+        )
+        indices = [places.setdefault(label, len(places)) for label in labels]
         stored = _to_json({"labels": list(places), "indices": indices})
         self._db.execute("REPLACE INTO rounds VALUES (?, ?, ?, ?, ?)", [*round_, stored])
 
@@ -285,4 +313,6 @@ def _to_json(value: Any) -> str | None:
 
 
 def _from_json(text: str | None) -> Any:
-    return None if text is None else json.loads(text)
+    """Return an event's guess or answer. A list is a set of classes."""
+    value = None if text is None else json.loads(text)
+    return frozenset(value) if isinstance(value, list) else value

@@ -13,9 +13,19 @@ from sklearn.dummy import DummyClassifier
 from querykit._inputs.errors import logger, nearest
 from querykit.campaign._answers import Answer, events_for
 from querykit.campaign._campaign import INTACT, Campaign, hash_of
-from querykit.campaign._classes import Classes, add_classes, guess_classes
+from querykit.campaign._classes import (
+    FOR_NUMBERS,
+    Classes,
+    add_classes,
+    check_one_class_each,
+    guess_classes,
+)
 from querykit.campaign._file import (
     AUDIT,
+    CLASSIFY,
+    MULTILABEL,
+    REGRESS,
+    SEARCH,
     File,
     is_campaign,
     remove_if_blank,
@@ -24,12 +34,14 @@ from querykit.campaign._file import (
 )
 from querykit.campaign._pool import Pool, as_list
 from querykit.campaign._results import copy_photos, format_for, predictions, table_bytes
-from querykit.campaign._search import SEARCH, add_search_classes
+from querykit.campaign._search import add_search_classes
 from querykit.campaign._source import OF_FORMAT, Source, open_source, relative
 from querykit.campaign._source_learner import SourceLearner
 from querykit.campaign._status import Status
+from querykit.campaign._values import is_readable, names_in, read_answer
 from querykit.campaign.connectors._csv import Column
 from querykit.datasets._formats import FOLDER, existing
+from querykit.datasets._numbers import points_may_group, readings
 from querykit.datasets._options import Options
 from querykit.datasets._writing import write_whole
 from querykit.learners import ActiveLearner, Question
@@ -185,6 +197,9 @@ class FileCampaign(Campaign):
             source = self._source if data is None else Source(data, None, file.get("source"), given)
             written = file.get("results") or {}
         is_folder = source.form == FOLDER and (path.is_dir() or not path.suffix)
+        task = self._log.task
+        if is_folder and task == REGRESS:
+            raise ValueError("Photos cannot be sorted by a number. Name a .csv or .xlsx file.")
         self._check_target(path)
         _check_apart(path, source, is_folder)
         if is_folder and path.exists() and (not path.is_dir() or any(path.iterdir())):
@@ -204,14 +219,16 @@ class FileCampaign(Campaign):
             results = self.predictions()
         else:
             self._check_model(self._train())
-            results = predictions(self.learner, source.X, source.pool.ids, {})
+            results = predictions(self.learner, source.X, source.pool.ids, {}, task)
         self._warn_of_unknown_classes(results)
         if is_folder:
             copy_photos(source.X, source.path, results["label"].tolist(), path)
             return results
         own = source.columns(as_numbers=path.suffix.lower() not in (".csv", ".tsv"))
         separator = self._separator if data is None else ",;"[source.has_decimal_commas]
-        write_whole(path, table_bytes(path, own, results, separator, source.has_decimal_commas))
+        write_whole(
+            path, table_bytes(path, own, results, task, separator, source.has_decimal_commas)
+        )
         with self._open(write=True) as file:
             file.set("results", (file.get("results") or {}) | {name: hash_of(path).hex()})
         return results
@@ -220,8 +237,10 @@ class FileCampaign(Campaign):
         return replace(super()._progress(recall), source=str(self._source))
 
     def _warn_of_unknown_classes(self, results: Any) -> None:
-        if (results["label_source"] == "model").any():
+        if (results["label_source"] == "model").any() and self._log.task != REGRESS:
             known = np.asarray(self.learner.classes_).tolist()
+            if self._log.task == MULTILABEL:
+                known = list(frozenset().union(*self._log.answers.values()))
             if unknown := [each for each in self._progress().counts if each not in known]:
                 logger.warning("The model cannot predict %s, of which no row has a label.", unknown)
 
@@ -259,21 +278,20 @@ class FileCampaign(Campaign):
     def _take_label_column(self, file: File) -> None:
         """Store what is new in the data's own column of labels, as the answers of one person."""
         log, source, classes = self._log, self._source, self._classes(file)
-        cells, person = source.label_cells(), f"column {source.label_column}"
+        cells, person = source.label_cells(log.task), f"column {source.label_column}"
         words = [w for w in cells.unique() if w.casefold() not in _NO_LABEL or classes.matches(w)]
-        if self._takes_label_column and not self._new_classes:
-            if len(words) > max(_MANY_CLASSES, 0.9 * len(cells)):
-                raise ValueError(
-                    f"The {person} has {len(words):,} different values in {len(cells):,} rows, so "
-                    "they are ids or measurements. Name a column of classes."
-                )
-            new = [word for word in words if not classes.matches(word)]
-            add_classes(file, classes, sorted(guess_classes(new, source.path, as_text=True)))
+        if self._takes_label_column and not self._new_classes and log.task != REGRESS:
+            self._add_classes_of(file, cells[cells.isin(words)].tolist(), len(cells), person)
             classes = self._classes(file)
-        labels = {}
+        has_semicolons = source.sheet.points_may_group
+        labels, may_group = {}, points_may_group(words, has_semicolons=has_semicolons)
         for word in words:
             try:
-                labels[word] = classes.from_text(word)
+                labels[word] = (
+                    classes.from_text(word)
+                    if log.task == CLASSIFY
+                    else read_answer(word, classes, source.decimal, may_group=may_group)
+                )
             except ValueError as error:
                 place = source.sheet.cells.index[cells.index[cells == word][0]]
                 problem = f"{source.path}, {source.sheet.unit} {place}, {person}: {error}"
@@ -284,9 +302,33 @@ class FileCampaign(Campaign):
         for row, word in cells.items():
             # With the word, since its class may have been renamed and the name used again.
             said = [e.source for e in log.given.get(Question(row), ()) if e.person == person]
-            if word in labels and said[-1:] != [origin := f"the cell {word!r}"]:
+            origin = f"the cell {labels.get(word) if log.task == REGRESS else word!r}"
+            if word in labels and said[-1:] != [origin]:
                 answers.append(Answer(Question(row), labels[word], person, origin))
         file.append(events_for(self.learner, log, answers))
+
+    def _add_classes_of(self, file: File, cells: list[str], n_rows: int, column: str) -> None:
+        """Declare the classes that the cells of a label column name."""
+        classes, words = self._classes(file), list(dict.fromkeys(cells))
+        if classes.task == MULTILABEL:
+            words = names_in(word for word in words if not is_readable(word, classes))
+            n_rows += sum(cell.count(";") + cell.count(",") + cell.count("|") for cell in cells)
+        if len(words) > max(_MANY_CLASSES, 0.9 * n_rows):
+            raise ValueError(
+                f"The {column} has {len(words):,} different values in {len(cells):,} rows, so "
+                "they are ids or measurements. Name a column of classes."
+                + f" {FOR_NUMBERS}"
+                * all(map(readings, words))
+            )
+        if not (classes.labels or self._log.is_task_certain or self._starts_search):
+            check_one_class_each(cells, f"The {column}")
+        new = [word for word in words if not classes.matches(word)]
+        add_classes(file, classes, sorted(guess_classes(new, self._source.path, as_text=True)))
+
+    def _declare_target(self, file: File) -> bool:
+        # The default learner gets its model only when it is first trained.
+        is_waiting = self._default is not None and not self._default.has_model
+        return is_waiting or super()._declare_target(file)
 
     def _classes(self, file: File) -> Classes:
         classes = super()._classes(file)
@@ -299,7 +341,7 @@ class FileCampaign(Campaign):
                 classes, descriptions = file.get("classes") or [], file.get("descriptions") or []
                 search = self._search(file)
             if search is None:
-                self._default.prepare(classes, dict(descriptions))
+                self._default.prepare(classes, dict(descriptions), self._log.task)
             else:
                 self._default.prepare_search(search[1])
         return super()._train()

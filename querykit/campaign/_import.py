@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 
 from querykit._inputs.errors import needs_extra
 from querykit.campaign._answers import Answer, is_second_opinion
-from querykit.campaign._classes import Classes, guess_classes
+from querykit.campaign._classes import Classes, check_one_class_each, guess_classes
 from querykit.campaign._event_log import EventLog
+from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS
 from querykit.campaign._ids import row_of_cell, stands_for
+from querykit.campaign._values import SKIP, is_readable, names_in, read_answer
 from querykit.datasets._cells import printable
 from querykit.datasets._csv import open_csv
-from querykit.datasets._header import Record, fold
+from querykit.datasets._header import fold
 from querykit.datasets._limits import check_size
+from querykit.datasets._numbers import is_rewritten, points_may_group
 from querykit.datasets._options import Options
 from querykit.learners import Question
 from querykit.learners._one_bit_questions import VERDICTS
 
 ID, GUESS, LABEL, CHECK = COLUMNS = ("id", "guess", "label", "check")
-#: The label that skips a row, unless it is a class.
-SKIP = "skip"
 #: The column of the finished table that says where each label came from.
 LABEL_SOURCE = "label_source"
 MAX_BYTES = 100 * 10**6
@@ -37,6 +38,9 @@ class Line(NamedTuple):
     label: str
     guess: str | None = None
     check: str = ""
+    #: The decimal mark of the label if that is known, and else whether 1.234 may be 1234.
+    decimal: str | None = None
+    may_group: bool = False
 
 
 def is_workbook(path: Path) -> bool:
@@ -47,26 +51,29 @@ def is_workbook(path: Path) -> bool:
 
 
 def read_lines(
-    path: Path, encoding: str | None, *, with_guesses: bool, is_excel: bool = False
+    path: Path, options: Options, *, with_guesses: bool, is_excel: bool = False
 ) -> list[Line]:
     """Return the lines below the header."""
     remedy = "Split it, or delete all columns but id, guess, label and check."
     check_size(path, path.stat().st_size, MAX_BYTES, remedy)
-    options = Options(encoding=encoding)
     if not is_excel:
         with open_csv(path, [ID, LABEL], options, f". {_ONE_CELL}", pad=True) as (mark, rows):
-            return _lines(rows, mark, path, with_guesses)
+            return _lines(rows, mark, path, with_guesses, options.decimal)
     with needs_extra("cli", "Reading an Excel file"):
-        from querykit.datasets._excel import as_text, open_excel
+        from querykit.datasets._excel import open_excel
     with open_excel(path, [ID, LABEL], options) as values:
-        return _lines(((number, as_text(row)) for number, row in values), None, path, with_guesses)
+        return _lines(values, None, path, with_guesses, options.decimal)
 
 
 def _lines(
-    rows: Iterator[Record], separator: str | None, path: Path, with_guesses: bool
+    rows: Iterator[tuple[int, list[Any]]],
+    separator: str | None,
+    path: Path,
+    with_guesses: bool,
+    decimal: str | None,
 ) -> list[Line]:
     number, header = next(rows, (1, []))
-    names = [fold(name) for name in header]
+    names = list(map(fold, header := list(map(_text, header))))
     if ID not in names or LABEL not in names:
         if LABEL_SOURCE in names:
             raise _finished_table(path)
@@ -82,14 +89,25 @@ def _lines(
         )
     wanted = [name for name in COLUMNS if name in names and (with_guesses or name != GUESS)]
     places = {name: slice(at := names.index(name), at + 1) for name in wanted}
-    lines = [
-        Line(number, **{key: "".join(row[at]).strip() for key, at in places.items()})
-        for number, row in rows
-    ]
+    lines, typed = [], []
+    for number, row in rows:
+        cells: dict[str, Any] = {
+            k: "".join(map(_text, row[at])).strip() for k, at in places.items()
+        }
+        # A workbook's own numbers are in no notation.
+        is_number = any(isinstance(cell, float) for cell in row[places[LABEL]])
+        lines.append(Line(number, **cells, decimal="." if is_number else decimal))
+        typed += [cells[LABEL]] * (not is_number)
+    if points_may_group(typed, has_semicolons=separator == ";"):
+        lines = [line._replace(may_group=True) for line in lines]
     if LABEL_SOURCE in names and not any(_CODE.fullmatch(fold(line.check)) for line in lines):
         raise _finished_table(path)
     # Files that were joined end to end repeat the header.
     return [line for line in lines if not (line.label.lower() == LABEL and fold(line.id) == ID)]
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else str(cell)
 
 
 def _finished_table(path: Path) -> ValueError:
@@ -104,9 +122,13 @@ def read_answers(
 ) -> tuple[list[Answer], list[int]]:
     """Return the answers, and the lines that are passed over."""
     lines = [line for line in lines if line.label or _is_answer(line.check, classes)]
-    if not classes.labels:
+    if not classes.labels and log.task != REGRESS:
         cells = [line.label for line in lines if fold(line.label) not in ("", SKIP)]
-        classes = Classes(guess_classes(cells, path, as_text=classes.are_texts), declared=False)
+        cells = names_in(cells) if log.task == MULTILABEL else cells
+        labels = guess_classes(cells, path, as_text=classes.are_texts)
+        if not log.is_task_certain:
+            check_one_class_each(cells, f"Nothing was imported. The label column of {path}")
+        classes = Classes(labels, declared=False, task=log.task)
     found: dict[tuple[Question, str | None], tuple[Line, Answer]] = {}
     problems = []
     for line in lines:
@@ -157,13 +179,26 @@ def _answer_in(line: Line, log: EventLog, classes: Classes, source: str, by: str
     if not line.label:
         raise ValueError(f"{line.check!r} stands under check. Move it to the label column.")
     question = (_checked_question if line.check else _unchecked_question)(line, log, classes)
-    read = classes.from_cell if question.guess is None else classes.verdict
+
+    def read(classes: Classes) -> Any:
+        if question.guess is not None:
+            return classes.verdict(line.label)
+        return read_answer(line.label, classes, line.decimal, may_group=line.may_group)
+
     is_skip = line.label.casefold() == SKIP and not classes.matches(line.label)
     if not (code := fold(line.check)):
-        return Answer(question, None if is_skip else read(line.label), by, source)
+        return Answer(question, None if is_skip else read(classes), by, source)
     issued_at, issued = log.checks[code]
-    value = None if is_skip else _renamed_since(log, issued_at, line.label)
-    value = read(line.label) if value is None and not is_skip else value
+    if is_skip:
+        value = None
+    elif log.task == CLASSIFY:
+        value = _renamed_since(log, issued_at, line.label)
+        value = read(classes) if value is None else value
+    elif log.task == MULTILABEL:
+        value = read(_as_at(log, issued_at, classes))
+    else:
+        is_unchanged = issued.answer is not None and is_rewritten(issued.answer, line.label)
+        value = issued.answer if is_unchanged else read(classes)
     last = log.last_from(question, code, source)
     # A second opinion is another person's, even if nobody says whose.
     person = by or (last and last.person) or issued.person
@@ -183,12 +218,20 @@ def _renamed_since(log: EventLog, number: int, cell: str) -> Any:
     return label
 
 
+def _as_at(log: EventLog, number: int, classes: Classes) -> Classes:
+    """Return the classes, with each name that was given up after an event meaning what it did."""
+    since = [old for at, old, _ in log.renamings if at > number]
+    return classes.with_names({old: _renamed_since(log, number, str(old)) for old in since})
+
+
 def _settlers_since(log: EventLog, question: Question, number: int) -> tuple[str | None, ...]:
     """Return who settled a question, if its label has changed since an event."""
     return log.votes_on(question).settled_by if log.changed_at.get(question, 0) > number else ()
 
 
 def _is_answer(cell: str, classes: Classes) -> bool:
+    if classes.task != CLASSIFY:
+        return is_readable(cell, classes)
     return fold(cell) in VERDICTS or bool(classes.matches(cell))
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from querykit.campaign._answers import Answer, events_for
 from querykit.campaign._campaign import Campaign
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import REVIEW, SETTLE, TRAIN
-from querykit.campaign._search import SEARCH
+from querykit.campaign._file import CLASSIFY, REVIEW, SEARCH, SETTLE, TRAIN
+from querykit.campaign._values import checked_answer, read_answer
 from querykit.learners import Question
 
 _ROWS_AHEAD, _GUESSES_KEPT = 50, 9
@@ -24,6 +24,8 @@ class Turn(NamedTuple):
     #: The audit rows in whose place it is asked for, and the label that is to be reviewed.
     audit_rows: list[int]
     label: Any
+    #: The number or the set of classes that the model suggests, if any.
+    suggestion: Any = None
 
 
 def choose_ahead(campaign: Campaign, purpose: str = TRAIN) -> None:
@@ -36,8 +38,12 @@ def choose_ahead(campaign: Campaign, purpose: str = TRAIN) -> None:
         [id_of(row), list(best.items())[:_GUESSES_KEPT], *map(id_of, audit_rows)]
         for row, best, audit_rows in zip(rows, guesses, chosen.values(), strict=True)
     ]
+    is_suggested = purpose == TRAIN and campaign._log.task != CLASSIFY
+    suggested = zip(map(id_of, rows), campaign._suggestions(rows * is_suggested), strict=False)
     with campaign._open(write=True) as file:
         file.set(_setting(purpose), ahead)
+        if is_suggested:
+            file.set("suggestions", [pair for pair in suggested if pair[1] is not None])
 
 
 def _findings(campaign: Campaign) -> str:
@@ -118,26 +124,33 @@ class Queue:
             raise self._error
         with self._own._open() as file:
             ahead, classes = file.get(_setting(self.purpose)) or [], self._own._classes(file)
+            suggested = dict(file.get("suggestions") or []) if self.purpose == TRAIN else {}
         log = self._log
         for id_, guesses, *audit_ids in ahead if self.n_done != self.n_wanted else ():
             row = log.pool.find(id_)
             if row is not None and row < len(log.pool) and log.is_due(row, self.purpose):
                 likely = {label: share for label, share in guesses if label in classes.labels}
                 likely |= {label: None for label in classes.labels if label not in likely}
-                return Turn(
-                    row, likely, log.pool.rows_of(audit_ids), log.answers.get(Question(row))
-                )
+                if isinstance(guess := suggested.get(id_), list):
+                    guess = frozenset(guess).intersection(classes.labels)
+                label = log.answers.get(Question(row))
+                return Turn(row, likely, log.pool.rows_of(audit_ids), label, guess)
         if not self.is_finished:
             self._is_stale.set()
         return None
 
+    def read(self, text: str) -> Any:
+        """Return the answer that typed text stands for, or raise a ValueError that says why not."""
+        with self._own._open() as file:
+            return read_answer(text.strip(), self._own._classes(file))
+
     def answer(self, turn: Turn, label: Any, *, is_new: bool = False) -> Any:
-        """Store a label, or None to skip the row, and return the class that it stands for."""
+        """Store a label or its text, or None to skip the row. Return what it stands for."""
         log, question = self._log, Question(turn.row)
         if is_new:
             self._own.add_classes(label)
         with self._own._open(write=True) as file:
-            label = None if label is None else self._own._classes(file).from_value(label)
+            label = None if label is None else checked_answer(label, self._own._classes(file))
             origin: dict[str, Any] = {"person": self._by, "source": _SOURCE}
             if self.purpose == REVIEW:
                 kind, why = ("release", REVIEW) if label is None else ("answer", SETTLE)

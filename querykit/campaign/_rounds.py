@@ -7,16 +7,29 @@ from typing import Any
 import numpy as np
 
 from querykit._inputs.errors import logger
-from querykit._inputs.rows import take
+from querykit._inputs.rows import n_rows, take
 from querykit._inputs.types import Array
 from querykit.campaign._answers import rows_to_overlap
 from querykit.campaign._audits import audit_order, extended
 from querykit.campaign._choosing import Chosen, first_of, rows_to_review, rows_to_train
-from querykit.campaign._classes import Classes
+from querykit.campaign._classes import Classes, classes_among
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import AUDIT, OVERLAP, REVIEW, TRAIN, File, transaction
-from querykit.campaign._search import SEARCH, positive_of, strategy_for
+from querykit.campaign._file import (
+    AUDIT,
+    CLASSIFY,
+    MULTILABEL,
+    OVERLAP,
+    REGRESS,
+    REVIEW,
+    SEARCH,
+    TRAIN,
+    File,
+    transaction,
+)
+from querykit.campaign._predicting import predict_rows, rounded
+from querykit.campaign._search import positive_of, strategy_for
 from querykit.campaign._status import Sample, record_round
+from querykit.datasets._options import target_of_task
 from querykit.learners import Question
 from querykit.learners._base import Learner
 
@@ -35,6 +48,12 @@ class Rounds:
         """The learner that was passed."""
         return self._learner
 
+    @property
+    def task(self) -> str:
+        """The task: "classify", "multilabel", "regress" or "search"."""
+        with transaction(self._log.path) as file:
+            return SEARCH if file.get(SEARCH) else file.task
+
     @contextmanager
     def _open(self, *, write: bool = False) -> Iterator[File]:
         """Yield the file in a transaction, with the event log up to date."""
@@ -49,11 +68,31 @@ class Rounds:
 
     def _classes(self, file: File) -> Classes:
         """Return the classes that were declared, or else those met so far."""
-        declared = file.get("classes")
+        declared, task = file.get("classes"), self._log.task
         if declared is not None:
-            return Classes(declared, declared=True, renamed=file.get("renamed"))
+            return Classes(declared, declared=True, renamed=file.get("renamed"), task=task)
         met = [*self._log.all_answers.values(), *self._log.labels_of_deleted().values()]
-        return Classes([*met, *self._learner._known_labels()], declared=False)
+        labels = [*classes_among(met, task), *self._learners_classes()]
+        return Classes(labels, declared=False, task=task)
+
+    def _learners_classes(self) -> list[Any]:
+        """Return the classes that the learner knows of by itself."""
+        if self._log.task == CLASSIFY:
+            return self._learner._known_labels()
+        with suppress(AttributeError):
+            if self._log.task == MULTILABEL and self.learner.classes_ is not None:
+                return list(np.asarray(self.learner.classes_).tolist())
+        return []
+
+    def _declare_target(self, file: File) -> bool:
+        """Tell the learner what its labels are, and return whether there is anything to predict."""
+        task, labels = self._log.task, list(self._classes(file).labels)
+        if task == MULTILABEL:
+            self.learner._set_target(target_of_task(task), labels or None)
+            return bool(labels)
+        if task == REGRESS or (self._log.answers and getattr(self.learner, "target_", 0) is None):
+            self.learner._set_target(target_of_task(task))
+        return True
 
     def _labels(self) -> dict[int, Any]:
         if self._log.audit_answers:
@@ -139,7 +178,9 @@ class Rounds:
                     file.set(AUDIT, design)
 
     def _has_model(self, has_trained: bool) -> bool:
-        """Tell whether the model can tell classes apart."""
+        """Tell whether the model can predict, which for one class a row takes two classes."""
+        if self._log.task != CLASSIFY:
+            return has_trained and bool(self.learner.__sklearn_is_fitted__())
         with suppress(AttributeError):
             # A committee has None until every member can predict.
             classes = self.learner.classes_ if has_trained else None
@@ -148,18 +189,36 @@ class Rounds:
 
     def _check_model(self, has_trained: bool) -> None:
         if not self._has_model(has_trained):
+            needs = "labels of at least two classes" if self._log.task == CLASSIFY else "more"
             raise ValueError(
-                "The model cannot predict yet. It needs labels of at least two classes, and has "
+                f"The model cannot predict yet. It needs {needs}, and has "
                 f"{len(self._log.answers)} labels to train on. Label more rows first."
             )
 
+    def _rows_to_guess(self, rows: list[int]) -> list[int]:
+        # A guess would sway an audit, and say little of a row that was trained on or ranked first.
+        log, is_search = self._log, self.task == SEARCH
+        return [r for r in rows if not (is_search or r in log.audited or r in log.reviews)]
+
+    def _suggestions(self, rows: list[int]) -> list[Any]:
+        """Return the answer that the model suggests for each row, or None."""
+        log, found = self._log, {}
+        if log.task == CLASSIFY:
+            return [next(iter(each), None) for each in self._guesses(rows)]
+        with suppress(ValueError):
+            self._check_model(bool(shown := self._rows_to_guess(rows)))
+            labels = predict_rows(self.learner, log.X, np.array(shown, np.intp), log.task)[0]
+            found = dict(zip(shown, labels, strict=True))
+        if log.task == REGRESS:
+            answers = list(log.answers.values())
+            span = max(answers, default=0) - min(answers, default=0)
+            found = {row: rounded(value, span) for row, value in found.items()}
+        return [found.get(row) for row in rows]
+
     def _guesses(self, rows: list[int]) -> list[dict[Any, float]]:
         """Return each row's classes with their probabilities, the likeliest first, if known."""
-        log, found = self._log, dict[int, dict[Any, float]]()
-        # A guess would sway an audit, and say little of a row that was trained on or ranked first.
-        shown = [row for row in rows if row not in log.audited and row not in log.reviews]
-        with transaction(log.path) as file:
-            has_guesses = shown and hasattr(self._learner, "predict_proba") and not file.get(SEARCH)
+        log, found, shown = self._log, dict[int, dict[Any, float]](), self._rows_to_guess(rows)
+        has_guesses = shown and log.task != REGRESS and hasattr(self._learner, "predict_proba")
         with suppress(ValueError):
             self._check_model(bool(has_guesses))
             proba = self.learner.predict_proba(take(log.X, np.array(shown, np.intp)))
@@ -181,13 +240,15 @@ class Rounds:
         self._store_learners_answers()
         with self._open() as file:
             latest, is_search = file.rounds(1), file.get(SEARCH) is not None
+            if not self._declare_target(file):
+                return False
         try:
             self._learner._learn(log)
         except ValueError as error:
             _excuse(error)
             return False
         is_noted = is_search or log.last_answer <= (latest[0].last_event if latest else 0)
-        if is_noted or self._learner.y_training is None or not len(self._learner.y_training):
+        if is_noted or self._learner.y_training is None or not n_rows(self._learner.y_training):
             return True
         try:
             predicted = self._sample.predict(self._learner)

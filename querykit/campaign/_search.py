@@ -7,6 +7,7 @@ from querykit._inputs.errors import nearest
 from querykit._inputs.rows import are_texts
 from querykit.campaign._classes import Classes, add_classes
 from querykit.campaign._event_log import EventLog
+from querykit.campaign._file import SEARCH as SEARCH
 from querykit.campaign._file import File
 from querykit.evaluation import relevant_left
 from querykit.evaluation._recall import too_many_left
@@ -15,20 +16,17 @@ from querykit.learners import Question
 from querykit.learners._one_bit_questions import plain
 from querykit.strategies import RelevanceQuery
 
-SEARCH, CLASSIFY = "search", "classify"
 #: The names by which the two classes of a search are known. The first are the default classes.
 RELEVANT = ("relevant", "1", "yes", "y", "true", "include", "included")
 IRRELEVANT = ("irrelevant", "0", "no", "n", "false", "exclude", "excluded", "not relevant")
 
 
-def declare_task(
+def declare_search(
     file: File, log: EventLog, classes: Classes, task: Any, positive: Any, words: Any
 ) -> None:
-    """Store the setting "search", which a campaign that classifies does not have."""
-    if task not in (None, SEARCH, CLASSIFY):
-        raise ValueError(f'task must be "classify" or "search", not {task!r}.')
+    """Store the setting "search", which a campaign of another task does not have."""
     search = file.get(SEARCH)
-    if task == CLASSIFY or (task is None and search is None):
+    if task != SEARCH and (task is not None or search is None):
         if positive is not None or words is not None:
             raise ValueError('Only a search has a positive class and words. Set task="search".')
         return file.set(SEARCH, None)

@@ -16,13 +16,14 @@ from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import Normalizer
 
 from querykit._inputs.errors import logger
+from querykit.campaign._file import CLASSIFY, REGRESS
 from querykit.campaign._source import TABLE, TFIDF, Source
 from querykit.datasets._writing import write_whole
 from querykit.embeddings import ImageEmbedder, SearchVectorizer, TextEmbedder
 from querykit.embeddings._base import version_of
 from querykit.embeddings._cache import default_folder, key_of
 from querykit.learners import ActiveLearner
-from querykit.models import PoolClassifier, RelevanceClassifier
+from querykit.models import PoolClassifier, PoolRegressor, RelevanceClassifier
 from querykit.models._pipeline import model_of
 from querykit.models._pool import MOST_NODES
 from querykit.models._pool_fitting import read_pool
@@ -54,13 +55,20 @@ class SourceLearner:
         self._is_ready = False
         self._names: dict[Any, str] | None = None
 
-    def prepare(self, classes: list[Any], descriptions: dict[Any, str]) -> None:
+    @property
+    def has_model(self) -> bool:
+        return isinstance(self.learner.estimator, Pipeline)
+
+    def prepare(
+        self, classes: list[Any], descriptions: dict[Any, str], task: str = CLASSIFY
+    ) -> None:
         """Read the pool, and let the model start from the names of today's classes."""
         names = {each: f"{each} {descriptions.get(each, '')}".replace("_", " ") for each in classes}
         if not self._is_ready:
-            self.learner.estimator = self._cached("pool", self._model_of_pool)
+            kind = "numbers" if task == REGRESS else "pool"
+            self.learner.estimator = self._cached(kind, lambda: self._model_of_pool(task))
             self._is_ready, self._names = True, None
-        if names != self._names:
+        if names != self._names and task == CLASSIFY:
             self.learner.estimator[-1].class_vectors = self._class_vectors(names)
             self.learner._forget_labels()
             self._names = names
@@ -84,8 +92,9 @@ class SourceLearner:
         # Counts of words say nothing of a name that no text uses.
         return by_class if all(abs(vector).sum() for vector in by_class.values()) else None
 
-    def _model_of_pool(self) -> Pipeline:
-        model = make_pipeline(*self._transformers(), PoolClassifier(random_state=0))
+    def _model_of_pool(self, task: str) -> Pipeline:
+        last = PoolRegressor if task == REGRESS else PoolClassifier
+        model = make_pipeline(*self._transformers(), last(random_state=0))
         read_pool(model, self._source.X, None)
         return model
 

@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from statistics import median, variance
 from typing import Any
+
+from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS
 
 #: Each person's answer, the latest last. None stands for whoever gave no name.
 ByPerson = Mapping[str | None, Any]
@@ -19,13 +23,22 @@ class Votes:
     opinions: ByPerson = field(default_factory=dict)
     #: Whoever settled it, if anyone did.
     settled_by: tuple[str | None, ...] = ()
+    task: str = CLASSIFY
 
     @property
     def answer(self) -> Any:
-        """The settled answer, else the majority's, else the latest of those that tie."""
+        """The settled answer, else the majority's, else the latest of those that tie.
+
+        Of several labels, each is decided in that way by itself. Of numbers, the median counts.
+        """
         if self.settled_by:
             return self.standing[self.settled_by[0]]
         answers = list(self.standing.values())
+        if len(answers) > 1 and self.task == REGRESS:
+            return median(answers)
+        if len(answers) > 1 and self.task == MULTILABEL:
+            counts, half = Counter(name for each in answers for name in each), len(answers) / 2
+            return frozenset(n for n in counts if counts[n] + (n in answers[-1]) / 2 > half)
         return max(reversed(answers), key=answers.count, default=None)
 
     @property
@@ -34,22 +47,30 @@ class Votes:
 
     def with_answer(self, person: str | None, answer: Any, *, settles: bool) -> "Votes":
         if settles:
-            return Votes({person: answer}, self.opinions, (person,))
+            return Votes({person: answer}, self.opinions, (person,), self.task)
         standing, opinions = (_without(each, person) for each in (self.standing, self.opinions))
-        return Votes(standing | {person: answer}, opinions | {person: answer}, self.settled_by)
+        own = {person: answer}
+        return replace(self, standing=standing | own, opinions=opinions | own)
 
     def without(self, person: str | None) -> "Votes":
         standing, opinions = (_without(each, person) for each in (self.standing, self.opinions))
         if person in self.settled_by:
-            return Votes(opinions, opinions)
-        return Votes(standing, opinions, self.settled_by)
+            return Votes(opinions, opinions, task=self.task)
+        return replace(self, standing=standing, opinions=opinions)
 
     def renamed(self, old: Any, new: Any) -> "Votes":
         standing, opinions = (
-            {person: new if answer == old else answer for person, answer in each.items()}
+            {person: with_new_name(answer, old, new) for person, answer in each.items()}
             for each in (self.standing, self.opinions)
         )
-        return Votes(standing, opinions, self.settled_by)
+        return replace(self, standing=standing, opinions=opinions)
+
+
+def with_new_name(answer: Any, old: Any, new: Any) -> Any:
+    """Return a class, or a set of classes, after one was renamed."""
+    if isinstance(answer, frozenset):
+        return answer - {old} | {new} if old in answer else answer
+    return new if answer == old else answer
 
 
 def _without(answers: ByPerson, person: str | None) -> dict[str | None, Any]:
@@ -57,14 +78,22 @@ def _without(answers: ByPerson, person: str | None) -> dict[str | None, Any]:
 
 
 def agreement(votes: Iterable[Votes]) -> tuple[float | None, int]:
-    """Return Krippendorff's alpha for classes, and the number of questions that it rests on."""
-    units = [Counter(each.opinions.values()) for each in votes if len(each.opinions) > 1]
-    totals = sum(units, Counter[Any]())
+    """Return Krippendorff's alpha, and the number of questions that it rests on.
 
-    def disagreement(counts: Counter[Any]) -> float:
-        n = counts.total()
-        return (n * n - sum(count * count for count in counts.values())) / (n - 1)
+    Two numbers differ by their squared distance, and two sets by the classes that only one has.
+    """
+    shared = [each for each in votes if len(each.opinions) > 1]
+    units = [list(each.opinions.values()) for each in shared]
+    every = [answer for unit in units for answer in unit]
 
-    # With one class throughout, agreement cannot be told from chance.
-    alpha = 1 - sum(map(disagreement, units)) / disagreement(totals) if len(totals) > 1 else None
+    def disagreement(answers: list[Any]) -> float:
+        """Sum the differences of all pairs, over one less than the number of answers."""
+        n, task = len(answers), shared[0].task
+        if task == REGRESS:
+            return float(2 * n * variance(answers))
+        names = chain(*answers) if task == MULTILABEL else answers
+        return sum(count * (n - count) for count in Counter(names).values()) / (n - 1)
+
+    # With one answer throughout, agreement cannot be told from chance.
+    alpha = 1 - sum(map(disagreement, units)) / disagreement(every) if len({*every}) > 1 else None
     return alpha, len(units)

@@ -16,8 +16,11 @@ from typing import Any
 
 from querykit._inputs.errors import logger, needs_extra
 from querykit.campaign._choosing import DEFAULT_ROWS
-from querykit.campaign._file import AUDIT, REVIEW, TRAIN
+from querykit.campaign._classes import refuse_numbers
+from querykit.campaign._export import HOW_TO_FILL
+from querykit.campaign._file import AUDIT, MULTILABEL, REGRESS, REVIEW, TRAIN
 from querykit.campaign._status import Status
+from querykit.campaign._task import TASKS
 from querykit.campaign.connectors._csv import text_of
 from querykit.cli._classes_file import read_classes
 from querykit.datasets._cells import printable
@@ -91,6 +94,7 @@ def add_commands(commands: Any) -> None:
     add("sheets", type=Path, nargs="+", metavar="SHEET", help="a .csv or .xlsx file")
     add("--by", metavar="NAME", help="who filled it in")
     add("--encoding", default="utf-8", help="of a CSV file (default: %(default)s)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark in 1,234: . or ,")
 
     add = command(_sync, "exchange tasks and answers with Label Studio")
     add("--label-studio", required=True, metavar="URL", help="the key is in LABEL_STUDIO_API_KEY")
@@ -143,7 +147,11 @@ def _add_data_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--classes-file", type=Path, metavar="PATH", help='a class on each line, as "name: meaning"'
     )
-    add("--task", choices=["classify", "search"], help="search finds the rows of one rare class")
+    add(
+        "--task",
+        choices=TASKS,
+        help="one class a row (default), several labels, a number, or a search for a rare class",
+    )
     add("--positive", metavar="CLASS", help="the class that a search is for (default: relevant)")
     add("--words", metavar="TEXT", help="a few words for a search to start from")
     add("--text", **columns, help="a column of texts, if that is not obvious")  # type: ignore[arg-type]
@@ -252,7 +260,11 @@ def _init(args: argparse.Namespace) -> None:
     _say(f"{_name(campaign)}: {(status := campaign._progress()).source}")
     listed = ", ".join(map(str, list(status.counts)[:_CLASSES_SHOWN])) or "none yet"
     more = len(status.counts) - _CLASSES_SHOWN
-    _say(f"Classes: {listed}" + (f" and {more} more" if more > 0 else ""))
+    if campaign.task == REGRESS:
+        _say("Each row gets a number.")
+    else:
+        title = "Classes" + ", of which a row may have several" * (campaign.task == MULTILABEL)
+        _say(f"{title}: {listed}" + (f" and {more} more" if more > 0 else ""))
     choose_ahead(campaign)
     _say_next(campaign)
 
@@ -328,6 +340,8 @@ def _ask(args: argparse.Namespace) -> None:
     sheet = "SHEET" if args.to[1:] else shlex.quote(str(path))
     if _purpose(args) == AUDIT:
         _say("Go from the top down, without sorting or leaving gaps. You may stop at any row.")
+    if hint := HOW_TO_FILL.get(campaign.task):
+        _say(hint)
     _say(f"Fill in the label column, and run: querykit answer {_name(campaign)} {sheet}")
 
 
@@ -353,7 +367,9 @@ def _answer(args: argparse.Namespace) -> None:
     before = campaign._labels(), set(campaign._log.reviewed)
     for path in args.sheets:
         sheet = existing("SHEET", path)
-        count = campaign.import_file(sheet, args.by, encoding=args.encoding, refit=False)
+        count = campaign.import_file(
+            sheet, args.by, encoding=args.encoding, decimal=args.decimal, refit=False
+        )
         _say(
             f"Stored {_many(count, 'answer')} from {path}{', which has nothing new' * (not count)}."
         )
@@ -402,6 +418,7 @@ def _sync(args: argparse.Namespace) -> None:
 
 def _classes(args: argparse.Namespace) -> None:
     campaign = _open(args.file)
+    refuse_numbers(campaign.task)
     # A campaign that was started from Python may have numbers as classes.
     kind = int if any(type(each) is int for each in campaign._progress().counts) else str
     campaign.add_classes(list(map(kind, args.add)))

@@ -10,9 +10,19 @@ import numpy as np
 from querykit._inputs.concat import concat
 from querykit._inputs.digests import digest_rows
 from querykit._inputs.labels import as_labels, concat_labels, narrow
-from querykit._inputs.rows import take
+from querykit._inputs.rows import n_rows, take
+from querykit._inputs.targets import LabelFormat
 from querykit._inputs.types import Array, Indices, Rows
 from querykit.learners._one_bit_questions import Question
+
+
+def as_answers(labels: Any, learner: Any) -> Array:
+    """Return a learner's labels with one entry for each row. Several labels are a frozenset."""
+    if getattr(learner, "target_", None) != "multilabel":
+        return np.asarray(labels)
+    if np.ndim(labels) == 2:
+        labels = LabelFormat(np.asarray(learner.classes_), frozenset).decode(labels)
+    return np.fromiter(map(frozenset, labels), object)
 
 
 class Answers:
@@ -38,16 +48,20 @@ class Answers:
         """Return the learner's rows at `own`, then all answered rows, and their labels."""
         if not len(own):
             return self.rows_for(list(self.answers))
-        kept = np.asarray(learner.y_training)[own]
+        kept = as_answers(learner.y_training, learner)[own]
         if not self.answers:
             return take(learner.X_training, own), kept
         X, y = self.rows_for(list(self.answers))
-        return concat(take(learner.X_training, own), X), concat_labels(kept, y)
+        are_sets = isinstance(y[0], frozenset)
+        labels = np.concatenate([kept, y]) if are_sets else concat_labels(kept, y)
+        return concat(take(learner.X_training, own), X), labels
 
     def rows_for(self, questions: list[Question]) -> tuple[Rows, Array]:
         """Return the rows and labels of answered questions."""
         rows = np.array([question.index for question in questions], np.intp)
         labels = [self.answers[question] for question in questions]
+        if labels and isinstance(labels[0], frozenset):
+            return take(self.X, rows), np.fromiter(labels, object)
         return take(self.X, rows), narrow(as_labels(labels, len(rows)))
 
     def are_known(self, learner: Any) -> bool:
@@ -84,11 +98,11 @@ class Answers:
         Return the answers that it lacks, the places of its rows from elsewhere, and whether it
         holds a label that was corrected or withdrawn.
         """
-        n_held = 0 if learner.y_training is None else len(learner.y_training)
+        n_held = 0 if learner.y_training is None else n_rows(learner.y_training)
         if not n_held or not (self.answers or self.former):
             return list(self.answers), np.arange(n_held), False
-        digests, labels = digest_rows(learner.X_training), np.ravel(learner.y_training)
-        held = list(zip(digests.tolist(), labels.tolist(), strict=True))
+        digests, labels = digest_rows(learner.X_training), as_answers(learner.y_training, learner)
+        held = list(zip(digests.tolist(), labels.ravel().tolist(), strict=True))
         unclaimed = Counter(held)
 
         def claim(key: tuple[Any, Any]) -> bool:

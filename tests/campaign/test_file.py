@@ -137,7 +137,7 @@ def test_ids_and_labels_keep_their_types(db, ids, classes):
 
 def newer(path):
     campaign(path)
-    sql(path, "PRAGMA user_version = 3")
+    sql(path, "PRAGMA user_version = 4")
 
 
 def logged(path):
@@ -148,7 +148,7 @@ def logged(path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (newer, "format version 3.*Upgrade querykit"),
+        (newer, "format version 4.*Upgrade querykit"),
         (logged, "not a querykit campaign"),
         (lambda path: sql(path, "PRAGMA user_version = 1"), "not a querykit campaign"),
         (lambda path: path.write_text("id,label\n" * 50), "not a querykit campaign"),

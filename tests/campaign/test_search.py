@@ -97,7 +97,7 @@ def test_the_sought_class_is_never_guessed_and_follows_a_renaming(db):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"task": "find"}, '"classify" or "search"'),
+        ({"task": "find"}, '"regress" or "search"'),
         ({"positive": 1}, "Only a search"),
         ({"task": "search", "words": "far away"}, "must be texts"),
     ],

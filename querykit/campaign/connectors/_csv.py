@@ -2,6 +2,8 @@
 
 import csv
 import io
+from collections.abc import Container
+from itertools import repeat
 from numbers import Number
 from typing import Any
 
@@ -11,8 +13,13 @@ from querykit.datasets._cells import as_number, escape_cell
 Column = tuple[str, list[Any]]
 
 
-def csv_bytes(columns: list[Column], separator: str, *, is_final: bool = False) -> bytes:
-    """Return the file. If it `is_final` and will not be imported, only formulas are escaped."""
+def csv_bytes(
+    columns: list[Column], separator: str, *, is_final: bool = False, numbers: Container[str] = ()
+) -> bytes:
+    """Return the file. If it `is_final` and will not be imported, only formulas are escaped.
+
+    The same goes for the columns that hold `numbers` as text.
+    """
     text = io.StringIO()
     # All text is quoted, or a program that splits at another mark might find a formula.
     writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
@@ -21,8 +28,8 @@ def csv_bytes(columns: list[Column], separator: str, *, is_final: bool = False) 
     if names[0].replace(" ", "_").isidentifier():
         text.write(names.pop(0) + separator)
     writer.writerow(names)
-    rows = zip(*(cells for _, cells in columns), strict=True)
-    writer.writerows([_cell(value, is_final) for value in row] for row in rows)
+    cells = (map(_cell, cells, repeat(is_final or name in numbers)) for name, cells in columns)
+    writer.writerows(zip(*cells, strict=True))
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     return text.getvalue().encode("utf-8-sig", errors="replace")
 

@@ -23,9 +23,13 @@ def excel_bytes(
     *,
     label: int | None = None,
     choices: Sequence[str] = (),
+    hint: str | None = None,
     photos: Sequence[bytes] = (),
 ) -> bytes:
-    """Return the file. The column at `label` gets a drop-down, and `photos` fill the second."""
+    """Return the file. The column at `label` gets a drop-down, and `photos` fill the second.
+
+    With a `hint`, which a selected cell shows, that column takes any text.
+    """
     with Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet("rows")
         top = {"valign": "top"}
@@ -51,15 +55,20 @@ def excel_bytes(
                     )
                 _write(sheet, row, place, value, own)
             texts = [name, *map(text_of, cells[:1000]), *(choices if place == label else ())]
+            if hint and choices and place == label:
+                texts.append("; ".join(sorted(choices, key=len)[-3:]))
             sheet.set_column(place, place, min(max(_NARROWEST, *map(len, texts)) + 3, _WIDEST))
         sheet.freeze_panes(1, 0)
+        rule: dict[str, Any] = {"validate": "any", "input_message": hint} if hint else {}
         if choices and columns[0][1]:
             # A list in the rule itself could hold no commas, and only 255 characters.
             listed = book.add_worksheet("classes")
             listed.hide()
             for row, choice in enumerate(choices):
                 _write(listed, row, 0, choice, styles)
-            rule = {"validate": "list", "source": f"=classes!$A$1:$A${len(choices)}"}
+            source = f"=classes!$A$1:$A${len(choices)}"
+            rule |= {"validate": "list", "source": source, "show_error": not hint}
+        if rule and columns[0][1]:
             sheet.data_validation(1, label, len(columns[0][1]), label, rule)
         for row, photo in enumerate(photos, 1):
             sheet.set_column_pixels(1, 1, THUMBNAIL + 8)
