@@ -1,9 +1,12 @@
 """A table's columns, sorted into labels, ids and features."""
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +22,8 @@ from querykit.datasets._sheet import Sheet, read_sheet
 
 # "Unnamed: 0" is what a nameless first column is called after a trip through pandas.
 _ID_NAME = re.compile(r"|id|unnamed: 0(\.[0-9]+)*|__index_level_0__")
-_NONE = "none"
+#: As a campaign writes it.
+_NONE = "(none)"
 _MARKS = dict.fromkeys(["0", "0.0", "false", "no"], 0) | dict.fromkeys(
     ["1", "1.0", "true", "yes"], 1
 )
@@ -73,13 +77,19 @@ def _labeled_rows(sheet: Sheet, label: str, options: Options, target: str) -> Sh
 
 def _joined(sheet: Sheet, column: str) -> pd.Series:
     """Write the lists of a Parquet or JSON Lines file as the cells of a CSV file."""
+
+    def text(cell: Any) -> str | None:
+        if not isinstance(cell, list | np.ndarray):
+            return cell if isinstance(cell, str) else None
+        if not all(isinstance(name, str | Integral) for name in cell):
+            return None
+        return ";".join('"' + str(name).replace('"', '""') + '"' for name in cell) or _NONE
+
     cells = sheet.cells[column]
-    is_list = cells.map(lambda cell: isinstance(cell, list | np.ndarray))
-    is_bad = cells[is_list].map(lambda row: any(np.ndim(n) or ";" in str(n) for n in row))
-    if is_bad.any():
-        remedy = 'List plain names, without ";" in them.'
-        sheet.refuse(cells[is_list][is_bad], "is no list of labels", remedy)
-    return cells.mask(is_list, cells[is_list].map(lambda row: ";".join(map(str, row)) or _NONE))
+    texts = cells.map(text)
+    if (is_bad := texts.isna() & cells.notna()).any():
+        sheet.refuse(cells[is_bad], "is no list of labels", "List names or whole numbers.")
+    return texts
 
 
 def _targets(
@@ -100,7 +110,9 @@ def _targets(
 
 
 def _names(cell: str) -> set[str]:
-    return set() if cell.casefold() == _NONE else {name.strip() for name in cell.split(";")} - {""}
+    # Quotes keep a name with a semicolon whole.
+    names = next(csv.reader([" ".join(cell.splitlines())], delimiter=";", skipinitialspace=True))
+    return {name.strip() for name in names if name.strip().casefold() not in ("", _NONE)}
 
 
 def _numbers(sheet: Sheet, label: str, options: Options) -> pd.Series:
