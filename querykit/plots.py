@@ -20,6 +20,7 @@ with needs_extra("plot", "Plotting"):
 
 __all__ = [
     "accuracy_by_uncertainty",
+    "error_by_uncertainty",
     "image_grid",
     "learning_curves",
     "score_histogram",
@@ -109,14 +110,41 @@ def accuracy_by_uncertainty(
     scores, is_right = _some(scores), to_numpy(is_right)
     if is_right.shape != scores.shape or not np.isin(is_right, (0, 1)).all():
         raise ValueError("is_right must hold True or False for each score: predicted == y.")
+    ax = _means_by_score(scores, is_right, n_bins, ax)
+    ax.set(xlabel=_literal(xlabel), ylabel="Accuracy", ylim=(-0.02, 1.02))
+    return ax
+
+
+def error_by_uncertainty(
+    scores: Any,
+    errors: Any,
+    *,
+    n_bins: int = 10,
+    xlabel: str = "Uncertainty",
+    ylabel: str = "Mean absolute error",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the model's mean absolute error, in equally large groups of rows with similar scores.
+
+    `errors` holds a number for each row, such as ``predicted - y`` or a count of wrong labels.
+    """
+    scores, errors = _some(scores), to_numpy(errors)
+    is_shaped = errors.shape == scores.shape and errors.dtype.kind in "biuf"
+    if not (is_shaped and np.isfinite(errors).all()):
+        raise ValueError("errors must hold a finite number for each score: predicted - y.")
+    ax = _means_by_score(scores, np.abs(errors), n_bins, ax)
+    ax.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel), ylim=(0, None))
+    return ax
+
+
+def _means_by_score(scores: Array, values: Array, n_bins: int, ax: Axes | None) -> Axes:
     check_count(n_bins, "n_bins")
     # By value, so that tied rows share a point.
     edges = np.quantile(scores, np.arange(1, n_bins) / n_bins)
     groups = np.unique(np.searchsorted(edges, scores), return_inverse=True)[1]
     sizes = np.bincount(groups)
     ax = _axes(ax)
-    ax.plot(np.bincount(groups, scores) / sizes, np.bincount(groups, is_right) / sizes, "o-")
-    ax.set(xlabel=_literal(xlabel), ylabel="Accuracy", ylim=(-0.02, 1.02))
+    ax.plot(np.bincount(groups, scores) / sizes, np.bincount(groups, values) / sizes, "o-")
     ax.grid(alpha=0.3)
     return ax
 

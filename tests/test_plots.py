@@ -38,6 +38,11 @@ def test_accuracy_is_grouped_by_score(ax):
     assert ax.lines[0].get_xydata().tolist() == [[1.5, 1], [3.5, 0.5]]
 
 
+def test_errors_are_grouped_by_score_without_their_sign(ax):
+    plots.error_by_uncertainty([4, 1, 3, 2], [-8, 1, 4, -1], n_bins=2, ax=ax)
+    assert ax.lines[0].get_xydata().tolist() == [[1.5, 1], [3.5, 6]]
+
+
 def test_trajectories_follow_the_calmest_and_the_most_vibrating_row(ax):
     first = np.array([[0.6] * 4, [0.9, 0.2, 0.8, 0.3], [0.9] * 4]).T
     plots.trajectories(np.stack([first, 1 - first], axis=2), n_rows=1, ax=ax)
@@ -69,6 +74,7 @@ def test_without_axes_a_plot_gets_a_figure():
         (plots.score_histogram, [[], [1]], "no scores"),
         (plots.score_histogram, [[np.nan], [1]], "row 0"),
         (plots.accuracy_by_uncertainty, [[1, 2], [3, 7]], "True or False"),
+        (plots.error_by_uncertainty, [[1, 2], [3, np.nan]], "finite number"),
         (plots.trajectories, [np.full((4, 2), 0.5)], "shape"),
         (plots.image_grid, [np.zeros((4, 64))], r"shape \(4, 64\)"),
         (plots.image_grid, [np.zeros((4, 8, 8)), [1]], "4 images and 1 labels"),

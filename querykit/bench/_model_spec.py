@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.multiclass import OneVsRestClassifier
 
 from querykit._inputs.types import Estimator, Rows
 from querykit.bench._arms import label_with
 from querykit.bench._features import Features, has_text, is_images
 from querykit.bench._identity import changed_params, describe
 from querykit.bench._settings import ImportPath, as_table, call, check_keys, check_name, keywords_of
-from querykit.models import ModelAdapter, PoolClassifier
+from querykit.models import ModelAdapter, PoolClassifier, PoolRegressor
 from querykit.models._pipeline import is_net, split_pipeline
 from querykit.models._semi import trained_parts
 from querykit.semi_supervised import VibrationSelfTraining
 
 #: The form of the rows that each built-in model takes.
-_BUILT_IN = {"logistic": "vectors", "mlp": "dense", "pool": "raw"}
+_BUILT_IN = {"logistic": "vectors", "ridge": "vectors", "mlp": "dense", "pool": "raw"}
 _BUILT_IN |= dict.fromkeys(["cnn", "wrn-28-2", "resnet-18"], "images")
 _SIZES = ("image_size", "text_components")
 _COMMON = ("features", "self_training", *_SIZES)
@@ -32,6 +33,7 @@ class Problem:
     """What a model may know before it has seen a label."""
 
     input_shape: tuple[int, ...]
+    #: Or the number of labels, or of a regression's outputs.
     n_classes: int
     random_state: int
 
@@ -79,17 +81,34 @@ class ModelSpec:
         return {**describe(self.given), **made}
 
 
-def _built_in(name: str, settings: Mapping[str, Any], problem: Problem) -> Estimator:
+def linear_model(target: str) -> str:
+    """Name the default model for a kind of target."""
+    return "ridge" if target == "regression" else "logistic"
+
+
+def _built_in(name: str, settings: Mapping[str, Any], target: str, problem: Problem) -> Estimator:
+    def made(kind: type, **defaults: Any) -> Estimator:
+        check_keys(settings, [*keywords_of(kind), *_COMMON], f"the model {name!r}")
+        return kind(**{**defaults, **settings})
+
+    if name in ("logistic", "ridge") and name != linear_model(target):
+        raise ValueError(
+            f'The model "{name}" does not suit a {target} set. Use "{linear_model(target)}", or '
+            "set task to say what the labels are."
+        )
+    if name == "ridge":
+        return made(Ridge)
     if name == "logistic":
-        check_keys(settings, [*keywords_of(LogisticRegression), *_COMMON], f"the model {name!r}")
-        return LogisticRegression(**{"max_iter": 1000, **settings})
+        model = made(LogisticRegression, max_iter=1000)
+        return OneVsRestClassifier(model) if target == "multilabel" else model
+    if name == "pool" and target == "regression":
+        return made(PoolRegressor)
     if name == "pool":
-        check_keys(settings, [*keywords_of(PoolClassifier), *_COMMON], f"the model {name!r}")
         # Every label of a study is a class, -1 too.
-        return PoolClassifier(**{"missing_label": None, **settings})
+        return made(PoolClassifier, missing_label=None)
     from querykit.bench._nets import make_net
 
-    return make_net(name, settings, problem.input_shape[0], problem.n_classes, _COMMON)
+    return make_net(name, settings, problem.input_shape[0], problem.n_classes, _COMMON, target)
 
 
 def _from_factory(path: ImportPath, problem: Problem) -> Estimator:
@@ -102,7 +121,7 @@ def _unfitted(estimator: Any) -> Estimator:
     is_model = all(hasattr(estimator, m) for m in ("fit", "get_params"))
     if isinstance(estimator, type) or not (is_model or isinstance(estimator, ModelAdapter)):
         raise ValueError(
-            "The model must be a scikit-learn classifier, Pipeline or skorch net, such as "
+            "The model must be a scikit-learn estimator, Pipeline or skorch net, such as "
             f"LogisticRegression() with its parentheses, not {estimator!r}."
         )
     for part in filter(is_net, trained_parts(estimator)):
@@ -115,7 +134,7 @@ def _unfitted(estimator: Any) -> Estimator:
     return clone(estimator)
 
 
-def model_spec(model: Any, X: Rows, folder: Path) -> ModelSpec:
+def model_spec(model: Any, X: Rows, target: str, folder: Path) -> ModelSpec:
     """Return the spec for an estimator, or for a model as a study file gives it."""
     if hasattr(model, "fit"):
         estimator = _unfitted(model)
@@ -125,6 +144,8 @@ def model_spec(model: Any, X: Rows, folder: Path) -> ModelSpec:
     self_training = given.get("self_training")
     if not isinstance(self_training, Mapping | None):
         raise ValueError("self_training must be a table of settings, which may be empty: {}.")
+    if self_training is not None and target != "classification":
+        raise ValueError(f"self_training needs one class per row, not a {target} set. Drop it.")
     check_keys(self_training or {}, keywords_of(VibrationSelfTraining), "self_training")
     if is_factory := ":" in name:
         build, form = partial(_from_factory, ImportPath(name, folder, settings)), "raw"
@@ -132,14 +153,14 @@ def model_spec(model: Any, X: Rows, folder: Path) -> ModelSpec:
             form = "images" if is_net(build(Problem(X.shape[1:], 2, 0))) else "vectors"
     else:
         check_name(name, _BUILT_IN, "model")
-        build, form = partial(_built_in, name, settings), _BUILT_IN[name]
+        build, form = partial(_built_in, name, settings, target), _BUILT_IN[name]
         if form == "raw" and (is_images(X) or has_text(X)):
             form = "vectors"
     features = Features(given.get("features", form), **{k: given[k] for k in _SIZES if k in given})
     if (features.form == "images" or features.image_size) and not is_images(X):
         raise ValueError(
             "This model needs images of shape (rows, channels, height, width), and the data "
-            'are not. Use model = "pool", "mlp" or "logistic", without image_size.'
+            f'are not. Use model = "pool", "mlp" or "{linear_model(target)}", without image_size.'
         )
     return ModelSpec({"name": name, **given}, build, features, self_training, is_factory)
 

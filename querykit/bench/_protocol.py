@@ -1,7 +1,7 @@
 """The rules that all arms share: sizes, budgets and metrics."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from querykit._inputs.params import budget_to_count, check_budget, is_count
+from querykit.bench._scoring import ERRORS
 from querykit.bench._settings import check_keys, check_name, keywords_of
 from querykit.models._estimator import FineTuning
 
@@ -17,6 +18,16 @@ _DEFAULT_BATCH = 20
 _DEFAULT_ROUNDS = 10
 _DEFAULT_TEST_SIZE = 0.25
 MAX_ROUNDS = 100_000
+_USUAL_METRICS = {"regression": ("rmse", "mae"), "multilabel": ("f1_micro", "f1_macro")}
+
+
+class _Default(str):
+    """Tells a metric that nobody chose from the same word that a user gave."""
+
+    __slots__ = ()
+
+
+DEFAULT_SCORING = _Default("accuracy")
 
 
 def is_whole(value: Any) -> bool:
@@ -36,7 +47,7 @@ class Protocol:
     test_size: float | None = None
     pool_size: float | None = None
     stratify: bool = False
-    scoring: Any = "accuracy"
+    scoring: Any = DEFAULT_SCORING
     pos_label: Any = None
     fine_tuning: Mapping[str, Any] | None = None
 
@@ -64,7 +75,22 @@ class Protocol:
         check_keys(self.fine_tuning or {}, keywords_of(FineTuning), "fine_tuning")
         for scorer in self.scorers.values():
             if not callable(scorer):
-                check_name(scorer, get_scorer_names(), "scoring")
+                check_name(scorer, [*ERRORS, *get_scorer_names()], "scoring")
+
+    def for_target(self, target: str, name: str) -> "Protocol":
+        """Return the rules for a data set with this kind of target, or refuse them."""
+        usual = _USUAL_METRICS.get(target)
+        for_classes = {
+            "stratify": self.stratify,
+            "pos_label": self.pos_label is not None,
+            'unit = "bits"': self.unit == "bits",
+        }
+        for key in filter(for_classes.get, for_classes if usual else ()):
+            raise ValueError(
+                f"{key} needs one class per row, and {name} is a {target} set. Leave it out."
+            )
+        is_open = isinstance(self.scoring, _Default)
+        return replace(self, scoring=usual or "accuracy") if is_open else self
 
     def _check_schedule(self, schedule: Any) -> None:
         if (self.initial, self.batch, self.rounds) != (None, None, None):

@@ -21,6 +21,7 @@ def section(
     name: str,
     comparison: Comparison,
     metrics: list[str],
+    errors: list[str],
     records: list[Record],
     manifest: dict[str, Any],
 ) -> dict[str, Any]:
@@ -32,8 +33,13 @@ def section(
     records = [each for each in records if each.dataset == name]
     probed, classes = [each for each in records if each.probe], per_class(records)
     by_class = classes.drop(columns="dataset").pivot(index="class", columns="strategy")
+    target = manifest["datasets"][name].get("target", "classification")
+    titles = {each: each + " (lower is better)" * (each in errors) for each in metrics}
     return {
         "name": name,
+        "target": target,
+        "is_error": comparison.sign < 0,
+        "format": f",.{comparison.decimals}f",
         "verdict": verdict(comparison, metrics[0]),
         "summary": comparison.summary().join(runs.groupby("strategy").mean(), on="strategy"),
         "models": _models(manifest, name),
@@ -41,10 +47,12 @@ def section(
         "classes": by_class.loc[classes["class"].unique()],
         "search": _search(records, sought_by(manifest), comparison.baseline),
         "curves": {
-            metric: _picture([partial(curves, y=column, ylabel=metric)], 7.5, 4.5)
+            metric: _picture([partial(curves, y=column, ylabel=titles[metric])], 7.5, 4.5)
             for column, metric in {"score": metrics[0], **others}.items()
         },
-        "close_ups": {each.strategy: _picture(_panels(each.probe), 3.6, 3) for each in probed},
+        "close_ups": {
+            each.strategy: _picture(_panels(each.probe, target), 3.6, 3) for each in probed
+        },
     }
 
 
@@ -72,14 +80,17 @@ def _search(records: list[Record], positive: Any, baseline: str) -> dict[str, An
     return {"verdict": sentence, "table": table, "picture": _picture([draw], 7.5, 4.5)}
 
 
-def _panels(probe: dict[str, Array]) -> list[Callable[..., Any]]:
+def _panels(probe: dict[str, Array], target: str) -> list[Callable[..., Any]]:
     panels: list[Callable[..., Any]] = []
     if "pool_scores" in probe:
         scores, name = probe["pool_scores"], str(probe["measure"]).capitalize()
-        panels += [
-            partial(plots.score_histogram, scores, probe["chosen_scores"], xlabel=name),
-            partial(plots.accuracy_by_uncertainty, scores, probe["is_right"], xlabel=name),
-        ]
+        panels.append(partial(plots.score_histogram, scores, probe["chosen_scores"], xlabel=name))
+        if target == "classification":
+            quality = partial(plots.accuracy_by_uncertainty, scores, probe["is_right"])
+        else:
+            ylabel = "Mean absolute error" if target == "regression" else "Wrong labels per row"
+            quality = partial(plots.error_by_uncertainty, scores, probe["errors"], ylabel=ylabel)
+        panels.append(partial(quality, xlabel=name))
     if "trajectory" in probe:
         panels.append(partial(plots.trajectories, probe["trajectory"]))
     if "images" in probe:

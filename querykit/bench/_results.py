@@ -13,6 +13,7 @@ from querykit._pages import render
 from querykit.bench._classes import per_class, recall_curves, search_verdict, sought_by, work_saved
 from querykit.bench._record import Key, Record
 from querykit.bench._report import section
+from querykit.bench._scoring import ERRORS
 from querykit.bench._statistics import LEVEL, Comparison, listed, verdict
 from querykit.bench._store import Store, keys_of
 from querykit.datasets._cells import escape_cell
@@ -33,6 +34,8 @@ class Results:
         rules = next(iter(manifest["datasets"].values()))
         self._axis = "bits" if rules["unit"] == "bits" else "n_labels"
         self._metrics: list[str] = [name for name, _ in rules["scoring"]]
+        #: The metrics of which less is better.
+        self._errors = [name for name, each in rules["scoring"] if each in list(ERRORS)]
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -75,7 +78,8 @@ class Results:
         ``area`` is the mean height of the learning curve, and ``gain`` its mean paired difference
         from the baseline's, with the 95% interval from ``low`` to ``high`` and the Holm-corrected
         ``p``. ``final`` is the last score, and ``to_match`` the labels (or bits) at which the mean
-        curve reaches the baseline's last score, or NaN if it never does.
+        curve reaches the baseline's last score, or NaN if it never does. For an error such as
+        ``"rmse"``, ``gain`` is how far it is below the baseline's, so that more is better.
         """
         columns = ["dataset", "strategy", *_SUMMARY]
         parts = [each.summary().assign(dataset=name) for name, each in self._comparisons.items()]
@@ -86,7 +90,8 @@ class Results:
     def per_class(self) -> pd.DataFrame:
         """Return the last model's ``precision``, ``recall`` and ``f1`` for each ``class``.
 
-        There is a row per data set, strategy and class, from the test rows of all seeds together.
+        There is a row per data set, strategy and class (or label), from the test rows of all seeds
+        together. A regression has none.
         """
         return per_class(self._records)
 
@@ -94,7 +99,8 @@ class Results:
         """Return, for each run, the share of one class's rows that its first ``n_labels`` hold.
 
         `positive` is that class. The default is the one that a :class:`~querykit.RelevanceQuery`
-        of the study looks for, or else the rarest. Studies of transfer or of bits have no curves.
+        of the study looks for, or else the rarest. Studies of transfer or of bits have no curves,
+        and neither have those of numbers or of several labels.
         """
         return recall_curves(self._records, self._sought(positive))
 
@@ -120,7 +126,7 @@ class Results:
         return ranks.iloc[ranks.iloc[:, 0].argsort(kind="stable")]
 
     def wins(self) -> pd.DataFrame:
-        """Count the data sets on which the row's strategy is significantly above the column's."""
+        """Count the data sets on which the row's strategy significantly beats the column's."""
         counts = Counter(pair for each in self._comparisons.values() for pair in each.wins())
         names = list(dict.fromkeys([*self.ranks().index, *self.table["strategy"].unique()]))
         return pd.DataFrame([[counts[a, b] for b in names] for a in names], names, names)
@@ -151,7 +157,8 @@ class Results:
             ranks=self.ranks() if len(comparisons) > 1 else None,
             wins=self.wins() if len(comparisons) > 1 else None,
             sections=[
-                section(*each, self._metrics, self._records, self._manifest) for each in comparisons
+                section(*each, self._metrics, self._errors, self._records, self._manifest)
+                for each in comparisons
             ],
             failures=self.failures.drop_duplicates(["dataset", "strategy", "error"]),
             warnings=Counter(text for each in self._records for text in each.warnings),
@@ -160,8 +167,9 @@ class Results:
 
     @cached_property
     def _comparisons(self) -> dict[str, Comparison]:
+        sign = -1 if self._metrics[0] in self._errors else 1
         return {
-            name: Comparison(rows, self._axis, self._manifest["baseline"])
+            name: Comparison(rows, self._axis, self._manifest["baseline"], sign)
             for name, rows in self.table.groupby("dataset", sort=False)
         }
 

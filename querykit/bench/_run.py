@@ -12,7 +12,8 @@ from tqdm import tqdm
 from querykit._inputs.params import is_count
 from querykit._inputs.types import Rows
 from querykit.bench._arms import parse_arms
-from querykit.bench._protocol import Protocol
+from querykit.bench._labels import target_of
+from querykit.bench._protocol import DEFAULT_SCORING, Protocol
 from querykit.bench._results import Results
 from querykit.bench._store import Store, new_manifest
 from querykit.bench._study import Study, Task, as_seeds
@@ -20,6 +21,7 @@ from querykit.bench._study_file import DEFAULT_SEEDS, read_study
 from querykit.bench._trial import split_cache
 from querykit.bench._workers import Workers, finished, local_workers
 from querykit.datasets import Dataset
+from querykit.datasets._options import target_of_task
 
 
 def run(
@@ -28,6 +30,7 @@ def run(
     X: Rows,
     y: Any,
     *,
+    task: str | None = None,
     out: str | Path | None = None,
     initial: float | None = None,
     batch: float | None = None,
@@ -43,7 +46,7 @@ def run(
     test_size: float | None = None,
     pool_size: float | None = None,
     stratify: bool = False,
-    scoring: Any = "accuracy",
+    scoring: Any = DEFAULT_SCORING,
     pos_label: Any = None,
     baseline: str | None = None,
     n_jobs: int | None = None,
@@ -59,12 +62,17 @@ def run(
     Parameters
     ----------
     estimator : estimator, str or dict
-        A classifier, Pipeline or skorch net, which is cloned; or a model as in a study file.
+        A classifier, regressor, Pipeline or skorch net, which is cloned; or a model as in a study
+        file.
     strategies : list or dict
         Strategies, modAL-style functions, or entries as in a study file. A dict's keys are the
         labels. ``RandomQuery`` is added if there is none, and no other `baseline`.
     X, y : array-like
-        The rows, in any form that the estimator takes, and all their labels.
+        The rows, in any form that the estimator takes, and all their labels: classes, numbers,
+        or several labels per row as a 0/1 matrix or as sets of names.
+    task : {"classify", "multilabel", "regress"}, optional
+        Which of those `y` holds. By default the estimator shows that, or else `y` itself, where
+        whole numbers are classes.
     out : path, optional
         A folder for the results. A run in a folder that has some resumes from them.
     initial : int or float, optional
@@ -94,7 +102,9 @@ def run(
     stratify : bool, default=False
         Draw equally many first labels of each class.
     scoring : str, callable, list or dict, default="accuracy"
-        scikit-learn scorers. Strategies are compared on the first.
+        scikit-learn scorers, or the errors ``"rmse"`` and ``"mae"``. Strategies are compared on the
+        first. For numbers the default is those two, and for several labels ``"f1_micro"`` and
+        ``"f1_macro"``.
     pos_label : label, optional
         Which of two classes is positive for ``"f1"`` and its relatives: by default 1 if that is
         a class, and otherwise the last in sorted order. More classes are macro-averaged.
@@ -123,8 +133,10 @@ def run(
     if (X_source is None) != (y_source is None):
         raise ValueError("X_source and y_source go together: pass both or neither.")
     source = None if X_source is None else Dataset("source", X_source, y_source)
-    task = Task(Dataset("data", X, y, X_test, y_test), protocol, source)
-    study = Study({task: estimator}, arms, baseline, as_seeds(seeds), Path.cwd())
+    target = target_of(estimator, y) if task is None else target_of_task(task)
+    data = Dataset("data", X, y, X_test, y_test, target=target)
+    tasks = {Task(data, protocol, source): estimator}
+    study = Study(tasks, arms, baseline, as_seeds(seeds), Path.cwd())
     return _execute(study, out, _workers(n_jobs, n_threads, scheduler), progress)
 
 

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.dummy import DummyClassifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.metaestimators import available_if
 
 from querykit._inputs.rows import n_rows
 from querykit._inputs.types import Array, Rows
 from querykit.bench._settings import check_name
 
+#: The metrics of which less is better. scikit-learn's own names stand for their negatives.
+ERRORS = {"rmse": metrics.root_mean_squared_error, "mae": metrics.mean_absolute_error}
 #: The model's methods that each metric reads, in order of preference.
 _OF_RANKS = {
     "average_precision": ("decision_function", "predict_proba"),
@@ -53,12 +55,48 @@ class _OverAllClasses(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return wide
 
 
+class _OverAllLabels(_OverAllClasses):
+    """A multi-label learner. Scorers would take two labels for two classes, and drop a column."""
+
+    def __init__(self, learner: Any, classes: Array) -> None:
+        super().__init__(learner, classes)
+        self.classes_ = np.tile([0, 1], (len(classes), 1))
+
+    @available_if(lambda self: hasattr(self.learner, "decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Rows) -> Any:
+        return self.learner.decision_function(X)
+
+    def _widen(self, columns: Array, fill: float) -> Array:
+        return columns
+
+
+class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A learner that scorers take for a regressor, whatever tags its model has."""
+
+    def __init__(self, learner: Any) -> None:
+        self.learner = learner
+
+    def predict(self, X: Rows, **params: Any) -> Any:
+        return self.learner.predict(X, **params)
+
+
 def scorers_for(
-    scoring: Mapping[str, Any], classes: Array, pos_label: Any
+    scoring: Mapping[str, Any], target: str, classes: Array, pos_label: Any
 ) -> tuple[dict[str, Any], str]:
     """Return scorers that take these classes, and a sentence on how they treat them."""
     labels = classes.tolist()
     names = [each for each in scoring.values() if isinstance(each, str)]
+    if target != "regression":
+        for name in ERRORS.keys() & names:
+            raise ValueError(
+                f"{name} scores numbers, and this is a {target} set. Choose another metric, or "
+                'set task="regress" if the labels are numbers.'
+            )
+    if target != "classification":
+        scorers = {k: _plain_scorer(v) if isinstance(v, str) else v for k, v in scoring.items()}
+        is_macro = any(name.endswith("_macro") or name in _ONE_SIDED for name in names)
+        note = "A macro average is over all labels. One that no test row has counts as 0."
+        return scorers, note if is_macro else ""
     one_sided = [name for name in names if name in _ONE_SIDED]
     if pos_label is not None:
         check_name(pos_label, labels, "pos_label")
@@ -82,6 +120,18 @@ def scorers_for(
     return scorers, note if one_sided else ""
 
 
+def _plain_scorer(name: str) -> Any:
+    """Return a scorer of numbers, or of several labels per row."""
+    if name in ERRORS:
+        return metrics.make_scorer(ERRORS[name])
+    base, _, average = name.partition("_")
+    if base not in _ONE_SIDED:
+        return metrics.get_scorer(name)
+    # With few labels some are never predicted, which is no reason for a warning.
+    options = {"average": average or "macro", "zero_division": 0, "pos_label": None}
+    return metrics.make_scorer(getattr(metrics, f"{base}_score"), **options)
+
+
 def _scorer(name: str, labels: list[Any], pos_label: Any) -> Any:
     if len(labels) > 2:
         if name in _OF_RANKS:
@@ -103,10 +153,12 @@ def _each_class_in_turn(metric: Any, y: Array, scores: Array) -> Any:
 
 
 def evaluate(
-    learner: Any, scorers: Mapping[str, Any], classes: Array, X: Rows, y: Array
+    learner: Any, scorers: Mapping[str, Any], target: str, classes: Array, X: Rows, y: Array
 ) -> dict[str, float]:
     """Return the first metric as ``score``, and each other as ``score_NAME``."""
-    model, scores = _OverAllClasses(learner, classes), dict[str, float]()
+    wrap = _OverAllLabels if target == "multilabel" else _OverAllClasses
+    model = _Regressor(learner) if target == "regression" else wrap(learner, classes)
+    scores: dict[str, float] = {}
     for name, scorer in scorers.items():
         value = float(scorer(model, X, y))
         if not np.isfinite(value):
@@ -120,7 +172,7 @@ def check_metric(name: str, scorer: Any, classes: Array, present: Array, where: 
     model, y = DummyClassifier().fit(classes[:, None], classes), np.repeat(present, 2)
     try:
         with warnings.catch_warnings(action="ignore"):
-            evaluate(model, {name: scorer}, classes, y[:, None], y)
+            evaluate(model, {name: scorer}, "classification", classes, y[:, None], y)
     except ValueError as error:
         absent = np.setdiff1d(classes, present).tolist()
         remedy = (
@@ -129,3 +181,17 @@ def check_metric(name: str, scorer: Any, classes: Array, present: Array, where: 
             else 'Use a metric that takes these labels, such as "f1" or "balanced_accuracy".'
         )
         raise ValueError(f"{name} cannot score {where}. {remedy} ({error})") from None
+
+
+def check_plain_metric(name: str, scorer: Any, target: str, y: Array, where: str) -> None:
+    """Try a scorer on a blind model, and on test rows with numbers or with several labels."""
+    rows, is_values = np.zeros((len(y), 1)), target == "regression"
+    # A whole number could pass for a class.
+    model = DummyRegressor(strategy="constant", constant=np.abs(y[0]) + np.pi)
+    model = (model if is_values else DummyClassifier()).fit(rows, y)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            evaluate(model, {name: scorer}, target, np.arange(y[0].size), rows, y)
+    except (ValueError, AttributeError) as error:
+        usual = '"rmse", "mae" or "r2"' if is_values else '"f1_micro" or "f1_macro"'
+        raise ValueError(f"{name} cannot score {where}. Use {usual}. ({error})") from None

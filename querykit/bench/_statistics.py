@@ -1,5 +1,6 @@
 """Paired comparisons of learning curves, in numbers and in sentences."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -68,6 +69,14 @@ class Comparison:
     #: The column that holds the budget.
     axis: str
     baseline: str
+    #: -1 if the score is an error. Gains are times this, so that a positive one is always better.
+    sign: int = 1
+
+    @property
+    def decimals(self) -> int:
+        """How many decimals to show. An error is in the target's unit, which may be any."""
+        typical = self.table["score"].abs().median()
+        return 4 if self.sign > 0 or not typical else max(0, 3 - math.floor(math.log10(typical)))
 
     def curves(self, strategy: str) -> pd.DataFrame:
         """Return the scores, with a row per seed and a column per budget."""
@@ -87,7 +96,7 @@ class Comparison:
     def mean_gains(self) -> pd.Series:
         """Return what strategies are ranked by: their gains, so that no lost seed favours one."""
         areas = self.areas()
-        return areas.sub(areas.get(self.baseline, 0), axis="index").mean()
+        return self.sign * areas.sub(areas.get(self.baseline, 0), axis="index").mean()
 
     def summary(self) -> pd.DataFrame:
         """Return a row per strategy, best first."""
@@ -96,11 +105,12 @@ class Comparison:
         rows = []
         for name in areas:
             curves = self.curves(name)
-            difference = [np.nan] * 4 if name == self.baseline else paired(areas[name], base)
+            gains = paired(self.sign * areas[name], self.sign * base)
+            difference = [np.nan] * 4 if name == self.baseline else gains
             shared, needed = curves.index.intersection(base_curves.index), np.nan
             if len(shared):
                 target = base_curves.loc[shared].mean().iloc[-1]
-                needed = budget_to_reach(curves.loc[shared].mean(), target)
+                needed = budget_to_reach(self.sign * curves.loc[shared].mean(), self.sign * target)
             final = curves.iloc[:, -1].mean()
             rows.append((name, len(curves), areas[name].mean(), *difference, final, needed))
         columns = ["strategy", "seeds", "area", *Difference._fields, "final", "to_match"]
@@ -111,7 +121,7 @@ class Comparison:
 
     def wins(self) -> list[tuple[str, str]]:
         """Return each (winner, loser) that stands after a correction over all pairs."""
-        areas = self.areas()
+        areas = self.sign * self.areas()
         pairs = list(combinations(areas, 2))
         differences = [paired(areas[first], areas[second]) for first, second in pairs]
         p_values = holm([difference.p for difference in differences])
@@ -148,23 +158,31 @@ def verdict(comparison: Comparison, metric: str) -> str:
     return " ".join(said)
 
 
+def _two_digits(value: float) -> str:
+    """Round to two digits. An error in a large unit is then 1,200, not 1.2e+03."""
+    text = f"{value:.2g}"
+    return f"{float(text):,.0f}" if "e+" in text else text
+
+
 def _about_winners(comparison: Comparison, winners: list[Any], metric: str) -> Iterator[str]:
     best, *rest = winners
     baseline, wins = comparison.baseline, comparison.wins()
     rivals = [each.strategy for each in rest if (best.strategy, each.strategy) not in wins]
-    interval = "" if np.isnan(best.low) else f" (95% interval {best.low:.2g} to {best.high:.2g})"
+    gain, low, high = map(_two_digits, (best.gain, best.low, best.high))
+    interval = "" if np.isnan(best.low) else f" (95% interval {low} to {high})"
+    side, score = ("above", "score") if comparison.sign > 0 else ("below", "error")
     budgets = comparison.curves(baseline).columns
     is_above_all = sum(first == best.strategy for first, _ in wins) == len(comparison.areas().T) - 1
     yield (
         f"{best.strategy} {'wins' if is_above_all else f'beats {baseline}'}: its {metric} is "
-        f"{best.gain:.2g} above {baseline}'s{' over the curve' * (len(budgets) > 1)}{interval}."
+        f"{gain} {side} {baseline}'s{' over the curve' * (len(budgets) > 1)}{interval}."
     )
     # A baseline that levels off has its final score before its last budget.
     needed = comparison.summary().set_index("strategy").loc[baseline, "to_match"]
     if best.to_match < needed:
         unit = "bits" if comparison.axis == "bits" else "labels"
         yield (
-            f"With {best.to_match:,.0f} {unit} it reaches the score that {baseline} has with "
+            f"With {best.to_match:,.0f} {unit} it reaches the {score} that {baseline} has with "
             f"{needed:,.0f}."
         )
     if rest:

@@ -19,7 +19,7 @@ from querykit._inputs.errors import logger
 from querykit.bench._record import Key, Record
 from querykit.datasets._writing import write_whole, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "study.json"
 _OUTPUTS = ("results.csv", "picks.csv", "report.html", "runs")
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "torch", "skorch")
@@ -32,7 +32,9 @@ def new_manifest(study: dict[str, Any]) -> dict[str, Any]:
     for name in (*_PACKAGES, *_PEERS):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-    return {"format_version": FORMAT_VERSION, "versions": [versions], **study}
+    # Version 2 adds the other kinds of target, whose errors an older reader would rank backwards.
+    version = 2 if any("target" in each for each in study["datasets"].values()) else 1
+    return {"format_version": version, "versions": [versions], **study}
 
 
 def keys_of(manifest: dict[str, Any]) -> list[Key]:
@@ -68,9 +70,9 @@ class Store:
             raise FileNotFoundError(f"{self.folder} holds no study: it has no {MANIFEST}.")
         manifest = _read_json(path, "Restore it, or use another folder.")
         version = manifest.get("format_version")
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"{path} has format version {version}, and this querykit reads version "
+                f"{path} has format version {version}, and this querykit reads up to version "
                 f"{FORMAT_VERSION}. Upgrade querykit, or use another folder."
             )
         stored = [key for key in keys_of(manifest) if self._path(key).exists()]

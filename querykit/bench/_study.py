@@ -1,7 +1,8 @@
 """A whole study, checked before anything trains: its data sets, arms and seeds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -9,61 +10,89 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.multiclass import type_of_target
 
-from querykit._inputs.errors import refuse_rows
-from querykit._inputs.labels import as_labels, check_one_kind, is_missing, narrow
+from querykit._inputs.labels import check_one_kind
 from querykit._inputs.params import is_count
-from querykit._inputs.rows import check_same_names, indexable, n_rows, take
-from querykit._inputs.types import Array, Indices, Rows
+from querykit._inputs.rows import check_same_names, take
+from querykit._inputs.types import Array, Estimator, Indices, Rows
+from querykit.base import QueryStrategy
 from querykit.bench._arms import Arm, needs_trajectory
 from querykit.bench._features import is_images
 from querykit.bench._identity import describe, fingerprint
 from querykit.bench._isolation import seeded_globals
+from querykit.bench._labels import checked
 from querykit.bench._model_spec import ModelSpec, Problem, merge_model, model_spec
 from querykit.bench._protocol import Protocol, is_whole
 from querykit.bench._record import Key
-from querykit.bench._scoring import check_metric, scorers_for
+from querykit.bench._scoring import ERRORS, check_metric, check_plain_metric, scorers_for
 from querykit.datasets import Dataset
-from querykit.learners import LowBudgetLearner
+from querykit.learners import ActiveLearner, LowBudgetLearner
 from querykit.learners._low_budget import check_is_tunable
 
 MAX_SEEDS = 10_000
 _LARGEST_SEED = 2**32 - 1
+_ALWAYS_SCORED = {
+    "classification": ["accuracy"],
+    "multilabel": ["f1_micro", "f1_macro"],
+    "regression": list(ERRORS),
+}
 
 
 class Task:
     """One data set, and the rules for it. With a `source`, the data are the target."""
 
     def __init__(self, data: Dataset, protocol: Protocol, source: Dataset | None = None) -> None:
-        if (data.X_test is None) != (data.y_test is None):
-            raise ValueError("X_test and y_test go together: pass both or neither.")
-        self.name, self.protocol, self.ids = data.name, protocol, data.ids
+        data = checked(data)
+        self.name, self.ids, self.target = data.name, data.ids, data.target
+        self.protocol = protocol = protocol.for_target(self.target, self.name)
         #: Workers outlive a study, so they key what they keep by this, which no other study has.
         self.token = uuid4()
-        self.X, self.y = _checked(data.X, data.y, "y")
+        self.X, self.y = data.X, data.y
         self.X_test, self.y_test, self.n_test_rows = self.X, self.y, None
-        if data.X_test is not None:
-            self.X_test, self.y_test = _checked(data.X_test, data.y_test, "y_test")
-            self.n_test_rows = len(self.y_test)
+        if data.y_test is not None:
+            self.X_test, self.y_test, self.n_test_rows = data.X_test, data.y_test, len(data.y_test)
             check_same_names(self.X, self.X_test)
-            check_one_kind(self.y, self.y_test)
-        self.classes: Array = np.union1d(self.y, self.y_test)
-        if len(np.unique(self.y)) < 2:
-            raise ValueError(f"A study needs two classes or more, and {self.name!r} has one.")
+        #: What a model has one output for: the classes, or else the columns of `y`.
+        self.classes: Array = np.arange(self.y[:1].size)
+        if self.target == "classification":
+            self.classes = np.union1d(self.y, self.y_test)
+        self.label_names = self.classes if data.label_names is None else data.label_names
+        self._check_variety()
         self.n_pool, self.n_test = protocol.sizes(len(self.y), self.n_test_rows)
         self.totals = protocol.totals(self.n_pool)
         given = () if data.X_test is None else (self.X_test, self.y_test)
         ids = () if self.ids is None else (np.asarray(self.ids, dtype=str),)
-        self.fingerprint = fingerprint(dict(enumerate((self.X, self.y, *given, *ids))))
-        self.source = None if source is None else _checked(source.X, source.y, "y_source")
-        if self.source is not None:
-            self._take_source(*self.source)
+        # The results by label are stored under these names.
+        names = (self.label_names,) if self.target == "multilabel" else ()
+        self.fingerprint = fingerprint(dict(enumerate((self.X, self.y, *given, *ids, *names))))
+        self.source: tuple[Rows, Array] | None = None
+        if source is not None:
+            self._take_source(source)
         elif protocol.fine_tuning is not None:
             raise ValueError(f"fine_tuning is for a transfer study, and {self.name} has no source.")
-        self.scorers, self.note = scorers_for(protocol.scorers, self.classes, protocol.pos_label)
+        self.scorers, self.note = scorers_for(
+            protocol.scorers, self.target, self.classes, protocol.pos_label
+        )
 
-    def _take_source(self, X: Rows, y: Array) -> None:
+    def _check_variety(self) -> None:
+        if self.target == "multilabel" and len(self.classes) < 2:
+            raise ValueError(
+                f"A multi-label study needs two labels or more, and {self.name!r} has "
+                f'{len(self.classes)}. One label makes two classes: use task="classify".'
+            )
+        if (self.y == self.y[0]).all():
+            what = {"classification": "classes", "regression": "values"}.get(self.target)
+            raise ValueError(
+                f"A study needs two {what or 'sets of labels'} or more, and {self.name!r} has one."
+            )
+
+    def _take_source(self, source: Dataset) -> None:
+        for kind in {self.target, source.target} - {"classification"}:
+            raise ValueError(
+                f"A transfer study needs one class per row, not a {kind} set. Leave the source out."
+            )
+        source = checked(Dataset(source.name, source.X, source.y), "y_source")
+        self.source = X, y = source.X, source.y
         if self.protocol.unit != "labels" or self.protocol.stratify:
             raise ValueError(
                 "A transfer study has no first labels to stratify, and spends no bits."
@@ -95,24 +124,43 @@ class Task:
             pool = np.concatenate([pool[is_first], pool[~is_first]])
         return pool, np.sort(test)
 
+    def learner(self, model: Estimator, strategy: Any, seed: int) -> ActiveLearner:
+        """Return a learner that knows the kind of target before its first label."""
+        if self.target == "classification":
+            return ActiveLearner(model, strategy, random_state=seed)
+        return ActiveLearner(model, strategy, random_state=seed, target=self.target)
+
+    def as_text(self, rows: Indices) -> Array:
+        """Return the labels of some rows for a reader."""
+        if self.target == "classification":
+            return self.y[rows].astype(str)
+        y = self.y[rows].reshape(len(rows), -1)
+        if self.target == "regression":
+            return np.array([";".join(f"{value:.3g}" for value in row) for row in y])
+        return np.array([";".join(self.label_names[row == 1]) for row in y])
+
     def check_metrics(self, seeds: Sequence[int]) -> None:
         """Refuse a metric that no model could be scored on, with some seed's test rows."""
         named = self.protocol.scorers.items()
-        names = [name for name, each in named if isinstance(each, str) and each != "accuracy"]
-        checked = set()
+        safe = _ALWAYS_SCORED[self.target]
+        names = [name for name, each in named if isinstance(each, str) and each not in safe]
+        tried = set()
         for seed in seeds if names else ():
-            present = np.unique(self.y_test[self.split(seed)[1]])
-            if tuple(present) not in checked:
-                checked.add(tuple(present))
-                where = f"{self.name} with seed {seed}"
+            y, where = self.y_test[self.split(seed)[1]], f"{self.name} with seed {seed}"
+            if self.target != "classification":
+                for name in names:
+                    check_plain_metric(name, self.scorers[name], self.target, y, where)
+            elif tuple(present := np.unique(y)) not in tried:
+                tried.add(tuple(present))
                 for name in names:
                     check_metric(name, self.scorers[name], self.classes, present, where)
 
     def describe(self) -> dict[str, Any]:
-        protocol = self.protocol
+        protocol, n = self.protocol, len(self.classes)
+        is_classes = self.target == "classification"
         return {
             "data": self.fingerprint,
-            "classes": len(self.classes),
+            **({"classes": n} if is_classes else {"target": self.target, "outputs": n}),
             "pool_size": self.n_pool,
             "test_size": self.n_test,
             "unit": protocol.unit,
@@ -122,20 +170,6 @@ class Task:
             **({} if protocol.pos_label is None else {"pos_label": describe(protocol.pos_label)}),
             **({} if self.source is None else {"fine_tuning": dict(protocol.fine_tuning or {})}),
         }
-
-
-def _checked(X: Rows, y: Any, name: str) -> tuple[Rows, Array]:
-    X = indexable(X)
-    labels = as_labels(y, n_rows(X))
-    if labels.ndim > 1 or not len(labels):
-        raise ValueError(f"{name} must hold one label per row, not have shape {labels.shape}.")
-    remedy = "A study plays the labeller, so it needs every label. Leave those rows out."
-    refuse_rows(is_missing(labels), f"Missing labels in {name}", remedy)
-    check_one_kind(labels)
-    labels = narrow(labels)
-    if labels.dtype.kind == "f" and type_of_target(labels) == "continuous":
-        raise ValueError(f"{name} holds fractions, and a study needs classes.")
-    return X, labels
 
 
 @dataclass(frozen=True)
@@ -175,6 +209,12 @@ class Study:
         tasks, arms = self.tasks, self.arms
         if len({task.name for task in tasks}) < len(tasks):
             raise ValueError("Two data sets have one name. Give each a title of its own.")
+        if len(kinds := {task.target: task.name for task in tasks}) > 1:
+            found = " and ".join(f"{name} is a {kind} set" for kind, name in kinds.items())
+            raise ValueError(
+                f"The data sets of a study must have one kind of target, but {found}. Their "
+                "scores cannot be compared: write one study for each kind."
+            )
         if len({(task.protocol.unit, *task.protocol.scorers) for task in tasks}) > 1:
             raise ValueError("All data sets of a study must have the same unit and scoring.")
         self._specs: dict[tuple[str, str], ModelSpec] = {}
@@ -186,12 +226,15 @@ class Study:
                 self._add(task, arm, merge_model(model, arm.model))
 
     def _add(self, task: Task, arm: Arm, model: Any) -> None:
+        if arm.one_bit is not None and task.target != "classification":
+            raise ValueError(f"{arm.label} asks about classes, and {task.name} has none. Drop it.")
         if arm.one_bit is not None and task.protocol.unit != "bits":
             raise ValueError(f'{arm.label} spends bits, so the study needs unit = "bits".')
         if arm.per_round and task.protocol.unit == "bits":
             raise ValueError(f'The per_round of {arm.label} does not go with unit = "bits".')
         with seeded_globals(0):
-            spec = self._specs[task.name, arm.label] = model_spec(model, task.X, self.folder)
+            spec = model_spec(model, task.X, task.target, self.folder)
+        self._specs[task.name, arm.label] = spec
         # A table's width is known only once its features are fitted; any will do for a check.
         shape: tuple[int, ...] = (2,)
         if is_images(task.X) or spec.features.form == "raw":
@@ -204,6 +247,7 @@ class Study:
             if task.source is not None:
                 check_is_tunable(made)
             self._models[arm.label][task.name] = spec.describe(problem)
+            _check_serves(task, arm, partial(spec.make, problem))
         self._summaries[task.name][arm.label] = spec.summary(task.X)
 
     def describe(self) -> dict[str, Any]:
@@ -229,6 +273,22 @@ class Study:
             group = (task.name, peers[0].label, seed)
             records = any(each.label in recorded for each in peers)
             yield Trial(task, arm, spec, seed, seed == self.seeds[0], group, records)
+
+
+def _check_serves(task: Task, arm: Arm, make: Callable[[], Estimator]) -> None:
+    """Refuse a strategy or a model that cannot serve the task's kind of target."""
+    for strategy in arm.by_round():
+        is_ours = isinstance(strategy, QueryStrategy)
+        # With classes, a model that does not suit a strategy fails that arm, and the others go on.
+        if task.target != "classification" or (
+            is_ours and task.target not in strategy.requirements().targets
+        ):
+            try:
+                task.learner(make(), strategy, 0)._set_target(task.target)
+            except (ValueError, TypeError) as error:
+                raise ValueError(
+                    f"{arm.label} cannot run on {task.name}, a {task.target} set. {error}"
+                ) from error
 
 
 def _same(model: Any, other: Any) -> bool:

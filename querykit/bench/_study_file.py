@@ -13,7 +13,7 @@ import numpy as np
 from querykit import datasets
 from querykit._inputs.rows import take
 from querykit.bench._arms import parse_arms
-from querykit.bench._model_spec import merge_model
+from querykit.bench._model_spec import linear_model, merge_model
 from querykit.bench._protocol import Protocol
 from querykit.bench._settings import check_keys, check_name, keywords_of
 from querykit.bench._study import Study, Task, as_seeds
@@ -56,6 +56,8 @@ def read_study(path: Path) -> Study:
     except tomllib.TOMLDecodeError as error:
         hint = next((hint for marks, hint in _HINTS.items() if set(marks) & set(source)), "")
         raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from error
+    if "task" in table:
+        raise ValueError('task belongs to a file: put it in data = { path = "...", task = "..." }.')
     check_keys(table, ["data", "model", *_WHOLE_STUDY, *_RULES], path.name)
     entries = table.get("data", [])
     entries = entries if isinstance(entries, list) else [entries]
@@ -68,8 +70,11 @@ def read_study(path: Path) -> Study:
     arms, baseline = parse_arms(table["strategies"], table.get("baseline"), folder)
     seeds = as_seeds(table.get("seeds", DEFAULT_SEEDS))
     protocols = [_protocol(table, entry) for entry in entries]
-    models = [merge_model(table.get("model", "logistic"), entry.get("model")) for entry in entries]
     tasks = [_task(e, rules, folder) for e, rules in zip(entries, protocols, strict=True)]
+    models = [
+        merge_model(table.get("model", linear_model(task.target)), entry.get("model"))
+        for task, entry in zip(tasks, entries, strict=True)
+    ]
     return Study(dict(zip(tasks, models, strict=True)), arms, baseline, seeds, folder, source)
 
 
@@ -137,6 +142,8 @@ def _load(entry: dict[str, Any], folder: Path, classes: list[Any] | None) -> dat
     data = replace(data, name=entry.get("title", data.name))
     if classes is None:
         return data
+    if data.target != "classification":
+        raise ValueError(f"{data.name} is a {data.target} set, so it has no classes to keep.")
     for label in classes:
         check_name(label, np.unique(data.y).tolist(), f"class of {data.name}")
     kept: dict[str, Any] = {}

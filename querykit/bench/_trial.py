@@ -25,8 +25,8 @@ from querykit.bench._isolation import (
 from querykit.bench._model_spec import Problem
 from querykit.bench._record import Record
 from querykit.bench._scoring import evaluate
-from querykit.bench._study import Trial
-from querykit.learners import ActiveLearner, LowBudgetLearner, OneBitLearner
+from querykit.bench._study import Task, Trial
+from querykit.learners import LowBudgetLearner, OneBitLearner
 from querykit.models._pipeline import adapter_of, model_of
 from querykit.models._semi import takes_unlabeled
 from querykit.models._stepped import SteppedAdapter
@@ -153,11 +153,11 @@ class _Simulation:
         model, arm = self._model(), self.trial.arm
         # The learner records what its own strategy needs, and a query may then use less.
         strategy = next(filter(needs_trajectory, arm.by_round()), arm.strategy())
-        learners = [ActiveLearner(model, strategy, random_state=seed)]
+        learners = [self.task.learner(model, strategy, seed)]
         if needs_trajectory(strategy) and isinstance(adapter_of(model), SteppedAdapter):
             # Recording a trajectory replaces the model's own fit by partial_fit, so the arm is
             # scored on a second model that is trained like those of the other arms.
-            learners.append(ActiveLearner(self._model(), RandomQuery(), random_state=seed))
+            learners.append(self.task.learner(self._model(), RandomQuery(), seed))
         pool, is_semi = Pool(data.X), takes_unlabeled(model)
         for number, total in enumerate(totals):
             if not total:
@@ -210,7 +210,7 @@ class _Simulation:
             raise ValueError(f"The strategy was asked for {k} rows, and chose {len(chosen)}.")
         if self.trial.is_probed and number == len(totals) - 1:
             rows = self.data.origin[pool.positions[chosen]]
-            self.record.probe = _thumbnails(self.task.X, self.task.y, rows)
+            self.record.probe = _thumbnails(self.task, rows)
             try:
                 with seeded_globals(0):
                     self.record.probe |= self._probe(learner, pool, chosen, params)
@@ -221,28 +221,33 @@ class _Simulation:
 
     def _probe(self, learner: Any, pool: Pool, chosen: Indices, params: Any) -> dict[str, Array]:
         """Return the scores of the chosen rows and a sample of the pool, and some trajectories."""
-        model = model_of(learner)
-        if not (model.is_ready(pool.rows) and model.offers("proba")):
+        model, target = model_of(learner), self.task.target
+        need, default = ("std", "std") if target == "regression" else ("proba", "entropy")
+        if not (model.is_ready(pool.rows) and model.offers(need)):
             return {}
         # The pool is in random order.
         n = min(_PROBED_ROWS, len(pool.positions))
         rows = take(pool.rows, np.concatenate([np.arange(n), chosen[:_PROBED_ROWS]]))
         strategy = self.trial.arm.strategy()
         is_own = isinstance(strategy, ScoreStrategy)
-        measure = strategy.set_params(**params)._scorer() if is_own else resolve_measure("entropy")
+        measure = strategy.set_params(**params)._scorer() if is_own else resolve_measure(default)
         with model.scoring(is_threaded=False) as scorer:
             readings = measure.read(scorer, rows)
-            stages = (
-                list(scorer.stages(take(rows, slice(n)))) if measure.need == "trajectory" else []
-            )
+            has_stages = measure.need == "trajectory" and target == "classification"
+            stages = list(scorer.stages(take(rows, slice(n)))) if has_stages else []
         scores = measure.scores(readings)
         found = {
-            "measure": np.array("the strategy's measure" if is_own else "entropy"),
+            "measure": np.array("the strategy's measure" if is_own else default),
             "pool_scores": scores[:n],
             "chosen_scores": scores[n:],
-            "is_right": np.asarray(learner.predict(take(rows, slice(n))))
-            == self.data.y[pool.positions[:n]],
         }
+        predicted = np.asarray(learner.predict(take(rows, slice(n))))
+        y = self.data.y[pool.positions[:n]]
+        if target == "classification":
+            found["is_right"] = predicted == y
+        else:
+            errors = np.abs(predicted.reshape(n, -1) - y.reshape(n, -1))
+            found["errors"] = errors.mean(axis=1) if target == "regression" else errors.sum(axis=1)
         if stages:
             trajectory = np.stack([*stages[1:], stages[0]])
             order = np.argsort(measures.vibration(trajectory))
@@ -300,22 +305,30 @@ class _Simulation:
             yield
 
     def _score(self, learner: Any, row: dict[str, Any], **more: float) -> None:
-        scorers, data = self.task.scorers, self.data
+        task, data = self.task, self.data
         with _timed(row, "score_time"):
-            scores = evaluate(learner, scorers, self.task.classes, data.X_test, data.y_test)
-            if row["round"] == len(self.task.totals) - 1:
-                self._count_classes(np.ravel(learner.predict(data.X_test)))
+            test = data.X_test, data.y_test
+            scores = evaluate(learner, task.scorers, task.target, task.classes, *test)
+            if row["round"] == len(task.totals) - 1 and task.target != "regression":
+                self._count_classes(np.asarray(learner.predict(data.X_test)))
         n_labels = 0 if learner.y_training is None else len(learner.y_training)
         row.update(n_labels=n_labels, **more, **scores)
 
     def _count_classes(self, predicted: Array) -> None:
         data, read = self.data, np.array(self._read, self.data.y.dtype)
+        is_matrix = self.task.target == "multilabel"
+
+        def has(y: Array, label: Any) -> Array:
+            return np.asarray(y[:, label] == 1 if is_matrix else y.ravel() == label)
+
         for label in self.task.classes.tolist():
-            is_given, belongs = predicted == label, data.y_test == label
-            masks = {"pool": data.y == label, "test": belongs, "given": is_given}
+            is_given, belongs = has(predicted, label), has(data.y_test, label)
+            masks = {"pool": has(data.y, label), "test": belongs, "given": is_given}
             counts = {k: int(v.sum()) for k, v in (masks | {"right": is_given & belongs}).items()}
-            found = {"found_at": (np.flatnonzero(read == label) + 1).tolist()} if len(read) else {}
-            self.record.classes[str(label)] = counts | found
+            is_search = len(read) and not is_matrix
+            found = {"found_at": (np.flatnonzero(read == label) + 1).tolist()} if is_search else {}
+            name = self.task.label_names[label] if is_matrix else label
+            self.record.classes[str(name)] = counts | found
 
     def _record_picks(self, number: int, picked: Indices, **more: list[Any]) -> None:
         rows, ids = self.data.origin[picked], self.task.ids
@@ -323,10 +336,11 @@ class _Simulation:
         self.record.picks.append({"round": number, "index": rows.tolist(), **named, **more})
 
 
-def _thumbnails(X: Rows, y: Array, rows: Indices) -> dict[str, Array]:
+def _thumbnails(task: Task, rows: Indices) -> dict[str, Array]:
     """Return small copies of the first of `rows`, if they are pictures."""
+    X = task.X
     if not is_images(X) or X.shape[1] not in (1, 3):
         return {}
     step = -(-max(X.shape[2:]) // _IMAGE_SIDE)
     images = to_numpy(take(X, rows[:_IMAGES]))[..., ::step, ::step]
-    return {"images": images, "image_labels": y[rows[:_IMAGES]].astype(str)}
+    return {"images": images, "image_labels": task.as_text(rows[:_IMAGES])}

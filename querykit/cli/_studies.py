@@ -78,7 +78,8 @@ def _report(args: argparse.Namespace) -> int:
     results, page = Results.load(args.out), args.to or args.out / "report.html"
     if len(summary := results.summary()):
         formats = {"p": "{:.2g}".format, "to_match": "{:,.0f}".format}
-        style = {"na_rep": "", "formatters": formats, "float_format": "{:.4f}".format}
+        decimals = max(each.decimals for each in results._comparisons.values())
+        style = {"na_rep": "", "formatters": formats, "float_format": f"{{:.{decimals}f}}".format}
         print(summary.to_string(index=False, **style), end="\n\n")
     print(results.verdict(), end="\n\n", flush=True)
     results.write_report(page)
