@@ -17,7 +17,69 @@ from querykit.evaluation._sample import AuditSample, ClassScores, gaps_in
 from querykit.measures._uncertainty import check_proba
 
 
-class Audit:
+class BaseAudit:
+    """The drawing of rows, which is the same for every kind of target."""
+
+    _if_passed_over = "any answer to them"
+
+    def __init__(self, scores: Array, groups: Indices, random_state: Seed) -> None:
+        strata = stratify(scores, groups, N_STRATA, make_rng(random_state))
+        self._order, self._strata = in_turns(strata), np.empty(len(scores), np.intp)
+        for number, rows in enumerate(strata):
+            self._strata[rows] = number
+        #: Where in the order each batch ends.
+        self._ends = [0]
+
+    def query(self, n: int) -> Indices:
+        """Return the positions of `n` rows to label. Each further call adds other rows.
+
+        Label them in this order, since any first part of a batch is a fair sample too. If fewer
+        than `n` rows are left, all of them are returned, with a warning.
+        """
+        check_count(n, "n")
+        rows = self._order[(start := self._ends[-1]) : start + n].copy()
+        if len(rows) < n:
+            warnings.warn(
+                f"n={n} is more than the {len(rows)} rows that are left, so all of them are "
+                "chosen. With their labels the figures are exact.",
+                stacklevel=2,
+            )
+        self._ends.append(start + len(rows))
+        return rows
+
+    def _checked(self, idx: Any, **answers: Any) -> Indices:
+        """Return the positions, if they were drawn and each has one of the `answers`."""
+        rows = to_numpy(idx)
+        if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
+            raise ValueError("idx must hold the positions that query returned.")
+        for name, each in answers.items():
+            if (n := each.shape[0] if hasattr(each, "shape") else len(each)) != len(rows):
+                raise ValueError(f"idx has {len(rows)} rows and {name} {n}. Give one each.")
+        drawn = np.concatenate(self._batches(len(rows)))
+        if not np.isin(rows, drawn).all() or len(np.unique(rows)) < len(rows):
+            raise ValueError(
+                "idx must hold rows that this audit's query returned, each once. Other rows were "
+                "not drawn with known chances, so they say nothing of the pool."
+            )
+        return rows.astype(np.intp)
+
+    def _batches(self, n_given: int) -> list[Indices]:
+        # A new audit with the same seed knows nothing of the earlier calls.
+        ends = self._ends if self._ends[-1] else [0, n_given]
+        return np.split(self._order[: ends[-1]], ends[1:-1])
+
+    def _sample_of(self, answered: Indices, n_given: int) -> AuditSample:
+        batches = [batch.tolist() for batch in self._batches(n_given)]
+        if gaps := gaps_in(batches, set(answered.tolist())):
+            logger.warning(
+                "%d drawn rows were passed over. The estimate leaves them out, and the interval is "
+                "widened to allow for %s.",
+                *(len(gaps), self._if_passed_over),
+            )
+        return AuditSample(self._strata, answered, np.array(sorted(gaps), np.intp))
+
+
+class Audit(BaseAudit):
     """Draws rows for people to label, and estimates from them how good a model is on the pool.
 
     Rows that the model is unsure of are drawn more often, and weigh less in the estimates. The
@@ -48,36 +110,14 @@ class Audit:
     def __init__(self, proba: ArrayLike, *, classes: Any = None, random_state: Seed = None) -> None:
         check_pool_size(len(proba := np.atleast_1d(to_numpy(proba))))
         proba = check_proba(proba)
-        n, n_classes = proba.shape
+        n_classes = proba.shape[1]
         self._classes = to_numpy(range(n_classes) if classes is None else classes).tolist()
         if len(set(self._classes)) != n_classes or len(self._classes) != n_classes:
             raise ValueError(f"classes must name each of the {n_classes} columns of proba once.")
         self._has_names = classes is not None
         self._predicted, scores = proba.argmax(axis=1), uncertainty(proba)
-        strata = stratify(scores, self._predicted, N_STRATA, make_rng(random_state))
-        self._order, self._strata = in_turns(strata), np.empty(n, np.intp)
-        for number, rows in enumerate(strata):
-            self._strata[rows] = number
-        self._expected = np.array([scores[rows].mean() for rows in strata])
-        #: Where in the order each batch ends.
-        self._ends = [0]
-
-    def query(self, n: int) -> Indices:
-        """Return the positions of `n` rows to label. Each further call adds other rows.
-
-        Label them in this order, since any first part of a batch is a fair sample too. If fewer
-        than `n` rows are left, all of them are returned, with a warning.
-        """
-        check_count(n, "n")
-        rows = self._order[(start := self._ends[-1]) : start + n].copy()
-        if len(rows) < n:
-            warnings.warn(
-                f"n={n} is more than the {len(rows)} rows that are left, so all of them are "
-                "chosen. With their labels the accuracy is exact.",
-                stacklevel=2,
-            )
-        self._ends.append(start + len(rows))
-        return rows
+        super().__init__(scores, self._predicted, random_state)
+        self._expected = np.bincount(self._strata, scores) / np.bincount(self._strata)
 
     def accuracy(self, idx: ArrayLike, is_right: ArrayLike) -> Estimate:
         """Estimate the share of the pool that the model labels rightly.
@@ -124,28 +164,9 @@ class Audit:
 
     def _sample(self, idx: Any, answers: Any, name: str) -> tuple[AuditSample, Array]:
         """Return the answered rows, and their answers."""
-        rows, answers = to_numpy(idx), np.ravel(as_labels(answers, np.size(answers)))
-        if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
-            raise ValueError("idx must hold the positions that query returned.")
-        if len(answers) != len(rows):
-            raise ValueError(f"idx has {len(rows)} rows and {name} {len(answers)}. Give one each.")
-        # A new audit with the same seed knows nothing of the earlier calls.
-        ends = self._ends if self._ends[-1] else [0, len(rows)]
-        if not np.isin(rows, self._order[: ends[-1]]).all() or len(np.unique(rows)) < len(rows):
-            raise ValueError(
-                "idx must hold rows that this audit's query returned, each once. Other rows were "
-                "not drawn with known chances, so they say nothing of the pool."
-            )
-        is_given = ~is_missing(answers, "")
-        rows, answers = rows[is_given].astype(np.intp), answers[is_given]
-        batches = [batch.tolist() for batch in np.split(self._order[: ends[-1]], ends[1:-1])]
-        if gaps := gaps_in(batches, set(rows.tolist())):
-            logger.warning(
-                "%d drawn rows were passed over. The estimate leaves them out, and the interval is "
-                "widened to allow for any answer to them.",
-                len(gaps),
-            )
-        return AuditSample(self._strata, rows, np.array(sorted(gaps), np.intp)), answers
+        answers = np.ravel(as_labels(answers, np.size(answers)))
+        rows, is_given = self._checked(idx, **{name: answers}), ~is_missing(answers, "")
+        return self._sample_of(rows[is_given], len(rows)), answers[is_given]
 
     def _scores(self, idx: Any, labels: Any) -> tuple[list[Any], list[ClassScores], Estimate]:
         sample, answers = self._sample(idx, labels, "labels")

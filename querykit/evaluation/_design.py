@@ -32,6 +32,17 @@ def uncertainty(proba: Array) -> Array:
     return map_blocks(of_block, len(proba), _BLOCK_ROWS)
 
 
+def rank_values(predicted: Array, std: Array) -> tuple[Array, Indices]:
+    """Return what `stratify` takes for numbers: the variance, and the value's tenth as a class."""
+    tenths = np.searchsorted(np.sort(predicted), predicted) * 10 // len(predicted)
+    return 0.5 * (std / (std.max() or 1)) ** 2, tenths
+
+
+def rank_labels(n_doubtful: Array, n_given: Indices) -> tuple[Array, Indices]:
+    """Return the same for several labels, from how many may be wrong and how many are given."""
+    return 0.5 * n_doubtful / (n_doubtful.max() or 1), n_given
+
+
 def stratify(
     scores: Array, predicted: Indices, n_strata: int, rng: np.random.Generator
 ) -> list[Indices]:

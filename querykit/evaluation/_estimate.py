@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, gammaincinv
 
-from querykit._inputs.types import Array
+from querykit._inputs.types import Array, Indices
+
+#: How many of the largest errors show how heavy the tail is.
+_TAIL_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,23 @@ class Estimate:
         return f"{self.value:.1%} ({low / 1000:.1%} to {high / 1000:.1%})"
 
 
+class ErrorEstimate(Estimate):
+    """An estimate in the unit of the target, which is not written as a percentage."""
+
+    def __str__(self) -> str:
+        if math.isnan(self.value):
+            return "unknown"
+        if self.low == self.high:
+            return number_text(self.value)
+        high = "any size" if math.isinf(self.high) else number_text(self.high)
+        return f"{number_text(self.value)} ({number_text(self.low)} to {high})"
+
+
+def number_text(number: float) -> str:
+    """Write three digits, or all that come before the point."""
+    return f"{number:.0f}" if 99.95 <= abs(number) < 1e15 or not number else f"{number:#.3g}"
+
+
 def share_of(count: Estimate, known: float, total: float) -> Estimate:
     """Return the share of `total` that the estimated and the `known` rows make up."""
     if not total:
@@ -44,8 +64,13 @@ def share_of(count: Estimate, known: float, total: float) -> Estimate:
     return Estimate(*(float((known + each) / total) for each in vars(count).values()))
 
 
-def combined(function: Callable[[float, float], float], a: Estimate, b: Estimate) -> Estimate:
-    """Return a monotone function of two independent estimates, by adding squared deviations."""
+def combined(
+    function: Callable[[float, float], float], a: Estimate, b: Estimate, correlation: float = 0
+) -> Estimate:
+    """Return a monotone function of two estimates, by adding squared deviations.
+
+    `correlation` is that of their effects on the function.
+    """
     corners = [function(*ends) for ends in product((a.low, a.high), (b.low, b.high))]
     if math.isnan(a.value + b.value):
         return Estimate(math.nan, min(corners), max(corners))
@@ -56,7 +81,10 @@ def combined(function: Callable[[float, float], float], a: Estimate, b: Estimate
             [function(a.value, b.low), function(a.value, b.high)],
         ]
     )
-    down, up = (math.hypot(*(ends - value)) for ends in (moved.min(axis=1), moved.max(axis=1)))
+    down, up = (
+        math.hypot(x + correlation * y, math.sqrt(1 - correlation**2) * y)
+        for x, y in (moved.min(axis=1) - value, moved.max(axis=1) - value)
+    )
     return Estimate(value, max(value - down, min(corners)), min(value + up, max(corners)))
 
 
@@ -93,3 +121,56 @@ def count_hits(
     low = math.floor(covered * min(share, 1 - upper(1 - share)))
     high = math.ceil(covered * max(share, upper(share))) + total - covered
     return Estimate(share * total, float(low), high)
+
+
+def sum_amounts(
+    rest: Array, strata: Indices, amounts: Array, largest: float
+) -> tuple[Estimate, Array]:
+    """Estimate the sum over the unaudited rows of an amount that is never negative.
+
+    `rest` has each stratum's unaudited rows, and `strata` and `amounts` are the audited rows'. The
+    interval is Fay and Feuer's (1997), whose upper end counts one more row with the `largest`
+    amount. Also return deviations, whose squares add up to the variance.
+    """
+    n = np.bincount(strata, minlength=len(rest))
+    weights, covered = rest / np.maximum(n, 1), float(rest[n > 0].sum())
+    n_unsampled = float(rest.sum()) - covered
+    if not covered:
+        ends = (math.nan, 0.0, math.inf) if n_unsampled else (0.0, 0.0, 0.0)
+        return Estimate(*ends), np.zeros(2 * len(amounts))
+    total = float(weights[strata] @ amounts)
+    means = np.bincount(strata, amounts, len(rest)) / np.maximum(n, 1)
+    # Each stratum has one more row that varies as all do, since a few rows may agree by chance.
+    factors = weights * (weights + 1)
+    own = (amounts - means[strata]) * np.sqrt(factors[strata])
+    shared = (amounts - amounts.mean()) * math.sqrt(factors[n > 0].sum() / len(amounts))
+    deviations = np.r_[own, shared]
+
+    def quantile(mean: float, deviation: float, share: float) -> float:
+        if not 1e-9 * mean < deviation < math.inf:
+            return mean
+        shape = (mean / deviation) ** 2
+        return mean * float(gammaincinv(shape, share)) / shape
+
+    deviation, extra = math.hypot(*deviations), largest * float(weights[n > 0].max())
+    high = quantile(total + extra, math.hypot(deviation, extra), 0.975)
+    high += n_unsampled and n_unsampled * largest
+    # An equal amount on every audited row does not show that none has less.
+    fewest = total * 0.025 ** (1 / len(amounts))
+    low = min(quantile(total, deviation, 0.025), fewest) if total else 0.0
+    value = total * (1 + n_unsampled / covered)
+    return Estimate(value, low, max(high, value)), deviations
+
+
+def largest_error(errors: Array, span: float) -> float:
+    """Guess how large an error that the audit has not met may be.
+
+    The heavier the tail is by Hill's (1975) index, the further beyond the largest so far. If
+    too few rows have an error to show that, it may be the `span` of the values.
+    """
+    top = np.sort(errors)[-_TAIL_ROWS - 1 :]
+    if len(top) <= _TAIL_ROWS or not span:
+        return math.inf
+    if top[0] <= 1e-9 * span:
+        return span
+    return float(top[-1]) * math.exp(2 * min(float(np.log(top[1:] / top[0]).mean()), 1))

@@ -2,14 +2,22 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from querykit._inputs.types import Array, Indices
-from querykit.evaluation._estimate import Estimate, combined, count_hits, share_of
+from querykit.evaluation._estimate import (
+    ErrorEstimate,
+    Estimate,
+    combined,
+    count_hits,
+    largest_error,
+    share_of,
+    sum_amounts,
+)
 
 #: Few and fixed, since each that is tried is one more chance to pass by luck.
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -63,7 +71,7 @@ class AuditSample:
     #: Each row's stratum, or -1 for a row that the audit is not about.
     strata: Indices
     rows: Indices
-    #: Drawn rows that were passed over. The intervals allow for any answer to them.
+    #: Drawn rows that were passed over. The intervals allow for the best and the worst answers.
     gaps: Indices
 
     def __post_init__(self) -> None:
@@ -81,6 +89,57 @@ class AuditSample:
     def accuracy(self, is_right: Array) -> Estimate:
         """Return the share of right predictions among the audited rows and the rest."""
         return share_of(self.count(is_right), is_right.sum(), len(self.rows) + self._rest.sum())
+
+    def mean_error(
+        self, truth: Array, predicted: Array, power: int, total: int, *, with_audited: bool = False
+    ) -> ErrorEstimate:
+        """Return the MAE (`power` 1) or RMSE (2) of `total` rows, of which the rest have errors.
+
+        The values are the audited rows', with a column for each output. Their own errors count
+        only `with_audited`.
+        """
+        if not total:
+            return ErrorEstimate(math.nan, 0.0, math.inf)
+        span = float(np.ptp(np.r_[truth, predicted], axis=0).max()) if len(truth) else 0.0
+        # In this unit no square overflows.
+        unit = span or 1.0
+        amounts = np.mean((np.abs(truth - predicted) / unit) ** power, axis=1)
+        largest = largest_error(amounts ** (1 / power), span / unit) ** power
+
+        def given(rows: Indices, amounts: Array) -> Estimate:
+            return sum_amounts(self._rest, self.strata[rows], amounts, largest)[0]
+
+        # The sum is open at the top already if the largest error is unknown.
+        found = self._with_gaps(given, amounts, 0, largest if largest < math.inf else 0)
+        mean = share_of(found, with_audited * amounts.sum(), total)
+        return ErrorEstimate(*(unit * each ** (1 / power) for each in vars(mean).values()))
+
+    def micro_f1(self, counts: Array, n_right: int = 0, n_wrong: int = 0) -> Estimate:
+        """Return micro-F1 over the rest and other rows, which have `n_right` and `n_wrong` labels.
+
+        `counts` has two columns for the audited rows: the labels that the model gives rightly,
+        and those that it misses or gives wrongly.
+        """
+        # A row that gets another label than its own has two wrong ones.
+        most_right, most_wrong = np.maximum(counts.max(axis=0, initial=0), [1, 2]).tolist()
+
+        def f1(right: float, wrong: float) -> float:
+            right, wrong = 2 * (right + n_right), wrong + n_wrong
+            return right / (right + wrong) if right else 0.0
+
+        def given(rows: Indices, counts: Array) -> Estimate:
+            right, a = sum_amounts(self._rest, self.strata[rows], counts[:, 0], most_right)
+            wrong, b = sum_amounts(self._rest, self.strata[rows], counts[:, 1], most_wrong)
+            if not right.value + wrong.value + n_right + n_wrong > 0:
+                return Estimate(math.nan, 0.0, 1.0)
+            if self._rest[self._tally(rows) == 0].any():
+                # Rows that nothing stands for may lack right labels and have wrong ones at once.
+                value = f1(right.value, wrong.value)
+                return Estimate(value, f1(right.low, wrong.high), f1(right.high, wrong.low))
+            correlation = -float(a @ b) / (math.hypot(*a) * math.hypot(*b) or 1)
+            return combined(f1, right, wrong, min(max(correlation, -1), 1))
+
+        return self._with_gaps(given, counts, [0, most_wrong], [most_right, 0])
 
     def per_class(
         self, predicted: Indices, truth: Indices, known: Array
@@ -155,12 +214,20 @@ class AuditSample:
             n_drawn, n, n_hits = map(self._tally, (rows, rows[inside], rows[inside & hits]))
             return count_hits(rest, self._weights(rows), n_drawn, n, n_hits, tail)
 
-        found = given(self.rows, hits)
+        return self._with_gaps(given, hits, False, True)
+
+    def _with_gaps(
+        self, given: Callable[[Indices, Array], Estimate], answers: Array, lowest: Any, highest: Any
+    ) -> Estimate:
+        """Widen an estimate, as if all gaps had the answer that is `lowest` or `highest` for it."""
+        found = given(self.rows, answers)
         if not len(self.gaps):
             return found
-        rows, every = np.r_[self.rows, self.gaps], np.ones(len(self.gaps), dtype=bool)
-        low, high = given(rows, np.r_[hits, ~every]).low, given(rows, np.r_[hits, every]).high
-        return Estimate(found.value, min(low, found.low), max(high, found.high))
+        low, high = (
+            given(np.r_[self.rows, self.gaps], np.concatenate([answers, [each] * len(self.gaps)]))
+            for each in (lowest, highest)
+        )
+        return Estimate(found.value, min(low.low, found.low), max(high.high, found.high))
 
 
 def _class_scores(
