@@ -177,6 +177,14 @@ class Campaign(Rounds):
                 size = min(len(pool), SAMPLE_SIZE)
                 sample = np.random.default_rng(0).choice(len(pool), size, replace=False)
                 file.set("sample", pool.ids[np.sort(sample)].tolist())
+            if (
+                task is None
+                and self._log.task == REGRESS
+                and not isinstance((declared or [""])[0], str)
+            ):
+                # Before there were tasks, this was how a regressor's ratings came from a sheet.
+                logger.warning("The learner predicts numbers, so classes is passed over.")
+                declared = None
             declare_classes(file, self._log, declared, self._learners_classes())
             if self._has_rows and self._log.task != CLASSIFY:
                 self._declare_target(file)

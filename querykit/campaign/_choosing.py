@@ -8,7 +8,8 @@ import numpy as np
 
 from querykit._inputs.params import budget_to_count, check_budget
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import AUDIT, REVIEW, TRAIN
+from querykit.campaign._file import AUDIT, CLASSIFY, REVIEW, TRAIN
+from querykit.campaign._reviews import held_out_errors
 from querykit.evaluation import suspect_labels
 from querykit.evaluation._suspects import suspicion
 from querykit.learners import Question
@@ -75,8 +76,10 @@ def rows_to_review(log: EventLog, learner: Any, has_model: bool) -> list[int]:
         raise ValueError("There is nothing to review, since no row has a label to train on yet.")
     X, y = log.rows_for(questions := list(log.answers))
     model = model_of(learner)
-    rows = model.transform(X) if has_model else X
-    if has_model and isinstance(model.estimator, PoolClassifier):
+    rows = model.transform(X) if has_model and log.task == CLASSIFY else X
+    if log.task != CLASSIFY:
+        scores = held_out_errors(learner, X, y)
+    elif has_model and isinstance(model.estimator, PoolClassifier):
         # A copy, which shares the work on the pool.
         scores = suspicion(rows, y, copy.copy(model.estimator))
     elif isinstance(rows, Mapping):

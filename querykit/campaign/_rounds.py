@@ -144,6 +144,8 @@ class Rounds:
         log, learner = self._log, self._learner
         if purpose == REVIEW:
             self._refuse_bits("A review")
+            if log.answers and log.task != CLASSIFY:
+                self._check_model(has_trained)
             rows = rows_to_review(log, learner, self._has_model(has_trained))
             return first_of(rows, n)
         if purpose == AUDIT:

@@ -189,7 +189,13 @@ def _read_set(cell: str, classes: Classes) -> frozenset[Any]:
     for name in (name for name in names if not _is_name(name, classes)):
         if _says_none(name) or name.casefold() == SKIP:
             raise ValueError(f"{cell!r} has {name!r} beside other words. Keep one or the other.")
-    return frozenset(classes.from_cell(_unquoted(name)) for name in names)
+    # Quotes say what an apostrophe does: that the name is exactly this.
+    exact = ("'" + _unquoted(name) if _is_quoted(name, classes) else name for name in names)
+    return frozenset(map(classes.from_cell, exact))
+
+
+def _is_quoted(name: str, classes: Classes) -> bool:
+    return name != _unquoted(name) and _is_name(name, classes)
 
 
 def _longest_names(cell: str, classes: Classes) -> list[str]:

@@ -5,9 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from querykit.datasets._cells import DATE, spellings
+from querykit.datasets._cells import DATE, DIGITS, spellings
 
 _SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0b\uff0e\uff0c\u2019", "---+.,'")
+_SHOWN = 11
 _NOT_FINITE = re.compile(r"(?i)[-+]?(nan|inf|infinity|∞)")
 _WITH_UNIT = re.compile(r"[-+]?([^-+\d\s.,(=]{1,3})? ?[-+]?[\d.,' ]*\d ?([^-+\d\s.,][^\d]{0,11})?")
 # As a spreadsheet shows 3.5 or 3/5 once it has taken them for the third of May.
@@ -74,14 +75,13 @@ def number_text(number: float, decimal: str = ".") -> str:
 
 def is_rewritten(number: float, cell: str) -> bool:
     """Tell whether a cell is `number` as it went out, or as a spreadsheet has saved it since."""
-    found, text = readings(cell).values(), _plain(cell).lower()
-    if number in found:
-        # 1234 never goes out as 1,234, but 1,2340 may come back so.
-        return abs(number) == min(map(abs, found))
-    # Excel saves a CSV file with the 11 characters that it shows, less any zeros at the end.
-    digits = len(re.sub("[^0-9]", "", text.partition("e")[0]).lstrip("0"))
-    is_cut = len(text) >= 9 and digits >= 4
-    return is_cut and float(f"{number:.{digits}g}") in found and len(text) < len(repr(number))
+    # 1234 never goes out as 1,234, but 1,2340 may come back so.
+    found = min(readings(cell).values(), key=abs, default=None)
+    shorter = [f"{number:.{digits}g}" for digits in range(DIGITS, 0, -1)]
+    # Excel saves a CSV file with the characters that it shows, with or without the sign.
+    widths = {_SHOWN, _SHOWN + (number < 0)}
+    shown = [next(text for text in shorter if len(text) <= width) for width in widths]
+    return found in (number, *map(float, [shorter[0], *shown]))
 
 
 def _plain(cell: str) -> str:
