@@ -9,11 +9,11 @@ import numpy as np
 
 from querykit._inputs.digests import digest_rows
 from querykit._inputs.params import make_rng
-from querykit._inputs.types import Indices
+from querykit._inputs.types import Array, Indices
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import AUDIT
-from querykit.campaign._status import predict_rows
-from querykit.evaluation._design import N_STRATA, in_turns, stratify
+from querykit.campaign._file import AUDIT, MULTILABEL, REGRESS
+from querykit.campaign._predicting import predict_rows
+from querykit.evaluation._design import N_STRATA, in_turns, rank_labels, rank_values, stratify
 from querykit.evaluation._estimate import share_of
 from querykit.evaluation._sample import AuditSample, gaps_in
 
@@ -21,6 +21,11 @@ from querykit.evaluation._sample import AuditSample, gaps_in
 Design = list[dict[str, Any]]
 #: So small a share of the rest cannot move the estimate by more than a point.
 _FEW = 0.01
+#: What the interval allows for on rows without an answer, and on those that nothing stands for.
+_ALLOWED = {
+    REGRESS: ("errors on them as large as the audited rows suggest",) * 2,
+    MULTILABEL: ("answers to them as good or as bad as any audited row's",) * 2,
+}
 
 
 def extended(design: Design, log: EventLog, learner: Any, has_model: bool) -> Design:
@@ -31,12 +36,21 @@ def extended(design: Design, log: EventLog, learner: Any, has_model: bool) -> De
         return design
     scores, codes, n_strata = np.zeros(len(rows)), np.zeros(len(rows), np.intp), 1
     if has_model:
-        labels, confidence = predict_rows(learner, log.X, rows)
-        scores, codes = np.nan_to_num(1 - confidence), np.unique(labels, return_inverse=True)[1]
+        scores, codes = _ranked(*predict_rows(learner, log.X, rows, log.task), log.task)
         n_strata = max(1, round(N_STRATA * len(rows) / np.sum(strata >= 0)))
     parts = stratify(scores, codes, n_strata, make_rng(learner.random_state, len(design)))
     share = len(rows) / len(parts)
     return design + [{"share": share, "ids": log.pool.ids[rows[part]].tolist()} for part in parts]
+
+
+def _ranked(labels: Array, figures: Array, task: str) -> tuple[Array, Indices]:
+    """Return how unsure the model is of each row, and the groups to spread the draws over."""
+    if task == REGRESS:
+        return rank_values(labels.astype(float), np.nan_to_num(figures))
+    if task == MULTILABEL:
+        n_doubtful = np.nan_to_num(-np.log(figures.clip(1e-300)))
+        return rank_labels(n_doubtful, np.array(list(map(len, labels))))
+    return np.nan_to_num(1 - figures), np.unique(labels, return_inverse=True)[1]
 
 
 def audit_order(design: Design, log: EventLog) -> Indices:
@@ -69,20 +83,39 @@ def audit_findings(design: Design, log: EventLog, learner: Any, precision: float
     """Return the fields of a status that come from the audit."""
     parts = strata_of(design, log)
     sample, n = sample_of(parts, log), len(log.pool)
-    labels, found = predict_rows(learner, log.X, drawn := np.r_[sample.rows, sample.gaps])
+    drawn, n_rest = np.r_[sample.rows, sample.gaps], int(sample.is_rest.sum())
+    labels, figures = predict_rows(learner, log.X, drawn, log.task)
+    truth, labels = audit_answers(sample, log), labels[: len(sample.rows)]
+    found = {"n_audited": len(sample.rows), "notes": _notes(sample, parts, log, learner)}
+    if log.task == REGRESS:
+        values = [each.astype(float)[:, None] for each in (truth, labels)]
+        return found | {
+            whose + name: sample.mean_error(values[0], values[1], power, total)
+            for whose, total in [("", n), ("model_", n_rest)]
+            for name, power in [("mae", 1), ("rmse", 2)]
+        }
     confidence = np.full(n, np.nan)
     # As in the finished table.
-    confidence[drawn] = found.round(4)
-    truth = {each.index: label for each, label in log.audit_answers.items()}
-    is_right = np.array([truth[r] == labels[at] for at, r in enumerate(sample.rows)], dtype=bool)
-    right, n_rest = sample.count(is_right), int(sample.is_rest.sum())
-    return {
+    confidence[drawn] = figures.round(4)
+    is_right = (truth == labels).astype(bool)
+    found["min_confidence"] = sample.min_confidence(confidence, is_right, precision)
+    if log.task == MULTILABEL:
+        counts = np.column_stack(
+            [list(map(len, each)) for each in (truth & labels, truth ^ labels)]
+        )
+        table = sample.micro_f1(counts, sum(map(len, log.all_answers.values())))
+        return found | {"micro_f1": table, "model_micro_f1": sample.micro_f1(counts)}
+    right = sample.count(is_right)
+    return found | {
         "accuracy": share_of(right, n - n_rest, n),
         "model_accuracy": share_of(right, 0, n_rest),
-        "n_audited": len(sample.rows),
-        "min_confidence": sample.min_confidence(confidence, is_right, precision),
-        "notes": _notes(sample, parts, log, learner),
     }
+
+
+def audit_answers(sample: AuditSample, log: EventLog) -> Array:
+    """Return what people say of the audited rows."""
+    answers = {each.index: label for each, label in log.audit_answers.items()}
+    return np.fromiter((answers[row] for row in sample.rows.tolist()), object)
 
 
 def _notes(sample: AuditSample, parts: list[Indices], log: EventLog, learner: Any) -> list[str]:
@@ -102,18 +135,21 @@ def _notes(sample: AuditSample, parts: list[Indices], log: EventLog, learner: An
     n_waiting = len(log.audited & log.pending.keys() - set(sample.gaps.tolist()))
     n_unsampled = np.sum(np.isin(sample.strata, unsampled) & sample.is_rest)
     n_unasked *= n_unasked > _FEW * n_rest
+    for_gaps, for_others = _ALLOWED.get(log.task, ("any answer to them", "all of them to be wrong"))
+    # An error is better if it is lower.
+    worse, better = ("high", "low") if log.task == REGRESS else ("low", "high")
     counts = {
         "Audit rows that were skipped or passed over: {:,}. The estimate leaves them out, and the "
-        "interval allows for any answer to them. Label them to narrow it.": len(sample.gaps),
+        f"interval allows for {for_gaps}. Label them to narrow it.": len(sample.gaps),
         "Audit rows that still await an answer, and are not counted: {:,}.": n_waiting,
-        "Rows that no audited row stands for, such as new ones: {:,}. The interval allows for all "
-        "of them to be wrong. Audit more rows to narrow it.": n_unsampled,
+        "Rows that no audited row stands for, such as new ones: {:,}. The interval allows for "
+        f"{for_others}. Audit more rows to narrow it.": n_unsampled,
         "Rows that were labelled after the audit without being asked for: {:,}. If they were hard "
-        "rows, the estimate is too low, and if they were easy ones, too high.": n_unasked,
+        f"rows, the estimate is too {worse}, and if they were easy ones, too {better}.": n_unasked,
         "The learner was taught {:,} audit rows outside the campaign, so the estimate is too "
-        "high. Open the campaign with a new learner.": n_taught,
+        f"{better}. Open the campaign with a new learner.": n_taught,
         "Audit rows that were deleted from the data: {:,}. If they were deleted for being hard, "
-        "and rows like them remain, the estimate is too high.": n_deleted,
+        f"and rows like them remain, the estimate is too {better}.": n_deleted,
     }
     return [note.format(count) for note, count in counts.items() if count]
 

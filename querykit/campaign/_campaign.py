@@ -44,7 +44,7 @@ from querykit.campaign._import import LABEL, is_workbook, read_answers, read_lin
 from querykit.campaign._pool import POSITIONS, Pool, as_list
 from querykit.campaign._rounds import Rounds
 from querykit.campaign._search import declare_search, search_findings
-from querykit.campaign._status import SAMPLE_SIZE, Sample, Status, status_of
+from querykit.campaign._status import FIGURE, SAMPLE_SIZE, Sample, Status, status_of
 from querykit.campaign._task import settle_task
 from querykit.campaign.connectors._csv import Column, csv_bytes
 from querykit.datasets._csv import SEPARATORS
@@ -558,18 +558,18 @@ class Campaign(Rounds):
         check_share(precision, "precision", 0.95)
         check_recall(recall)
         status, log = self._progress(recall), self._log
-        found: dict[str, Any] = {}
+        found, what = dict[str, Any](), FIGURE[log.task]
         if not log.audit_answers:
             is_out = not log.audited.isdisjoint(log.pending)
             first = "" if len(log.answers) > 1 else "label some rows to train on, and then "
             why = f"To learn it, {first}{self._how_to_audit}"
             why = "The audit's rows await their labels." if is_out else why
             is_of_note = not self._has_guesses and status.n_relevant is None
-            found["notes"] = [f"The accuracy is unknown. {why}"] * is_of_note
+            found["notes"] = [f"The {what} is unknown. {why}"] * is_of_note
         elif not self._has_rows:
-            found["notes"] = ["The accuracy needs the model. Call status() in Python for it."]
+            found["notes"] = [f"The {what} needs the model. Call status() in Python for it."]
         elif not self._has_model(self._train()):
-            found["notes"] = ["The accuracy is unknown, since there is no model. Label more rows."]
+            found["notes"] = [f"The {what} is unknown, since there is no model. Label more rows."]
         else:
             # The log is left as it is, since it must show what this model was taught.
             with transaction(log.path) as file:

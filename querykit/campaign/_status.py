@@ -2,20 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from querykit._inputs.blocks import blocks, progress_bar
 from querykit._inputs.digests import blocks_of
-from querykit._inputs.errors import rows_at
 from querykit._inputs.rows import n_rows, take
 from querykit._inputs.types import Array, Indices, Rows
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import File, Round
-from querykit.campaign._search import SEARCH
+from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, SEARCH, File, Round
 from querykit.campaign._votes import agreement
 from querykit.evaluation import Estimate
+from querykit.learners._answers import as_answers
 
 SAMPLE_SIZE = 2000
 #: The rule looks back to the model that had at most this share of the answers. A step of one
@@ -24,7 +23,10 @@ LOOK_BACK = 2 / 3
 STOP_BELOW = 0.03
 #: Among few answers, one dull batch can pass for a plateau.
 FEWEST_ANSWERS = 100
-_BLOCK_ROWS = 8192
+#: A predicted number has changed if it moved by more than this share of the predictions' spread.
+_MOVED = 0.1
+#: What an audit measures, by task.
+FIGURE = {CLASSIFY: "accuracy", MULTILABEL: "micro-F1", REGRESS: "error"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +35,11 @@ class Status:
 
     Attributes
     ----------
+    task : {"classify", "multilabel", "regress", "search"}
+    n_labeled : int
+        How many of the pool's rows people have labelled.
     counts : dict
-        The number of the pool's rows that are labelled with each class.
+        The number of those rows with each class. It is empty for numbers.
     pending : list
         The ids that await an answer, oldest first, and then those that await a second person's
         or a review.
@@ -46,10 +51,12 @@ class Status:
         How many rows can still be asked about.
     changes : list of (int, float)
         For each round after the first: the number of answers, and the share of a fixed sample of
-        the pool whose predicted class differs from the round before.
+        the pool whose predicted class differs from the round before. With several labels, any
+        of them may differ. A number must move by a tenth of the predictions' standard deviation.
     drift : float or None
         One minus Cohen's kappa between the latest predictions on that sample and those of the
         last model that had at most two thirds of the answers. None until there is such a model.
+        Numbers differ by their distance, and sets by the labels that only one has.
     should_stop : bool
         Whether `drift` is under 0.03, with at least 100 answers. In a search, whether the `recall`
         is reached.
@@ -68,14 +75,19 @@ class Status:
         For a campaign on a file or a folder, a sentence on what is read from it.
     accuracy : Estimate or None
         The share of right labels in :meth:`Campaign.predictions`, if people's labels are right.
-        None until an audit row is answered, and while there is no model.
-    model_accuracy : Estimate or None
+        None until an audit row is answered, while there is no model, and for other tasks than one
+        class a row.
+    mae, rmse, micro_f1 : Estimate or None
+        In its place: the table's mean absolute and root mean squared error for "regress", and its
+        micro-F1 for "multilabel".
+    model_accuracy, model_mae, model_rmse, model_micro_f1 : Estimate or None
         The same for only the rows that the model labels.
     n_audited : int
         How many audit rows these rest on.
     min_confidence : float or None
         The model's labels with at least this confidence are right at least as often as
-        `precision` says. None if the audit does not show that for any confidence.
+        `precision` says. None if the audit does not show that for any confidence, and for numbers.
+        Of several labels, the whole set must be right.
     n_relevant, relevant_left : int or None
         In a search: the relevant rows found, and the most that may be left, with 95% confidence.
     precision, recall : float
@@ -107,10 +119,18 @@ class Status:
     precision: float = 0.95
     recall: float = 0.95
     notes: list[str] = field(default_factory=list)
+    task: str = CLASSIFY
+    n_labeled: int = 0
+    mae: Estimate | None = None
+    rmse: Estimate | None = None
+    micro_f1: Estimate | None = None
+    model_mae: Estimate | None = None
+    model_rmse: Estimate | None = None
+    model_micro_f1: Estimate | None = None
 
     def __str__(self) -> str:
         lines = [
-            f"{sum(self.counts.values()):,} labelled, {len(self.pending):,} pending, "
+            f"{self.n_labeled:,} labelled, {len(self.pending):,} pending, "
             f"{len(self.skipped):,} skipped, {self.n_open:,} open"
         ]
         if self.counts:
@@ -139,16 +159,25 @@ class Status:
     def _findings(self) -> list[str]:
         """Return the sentences on the search and the audit."""
         lines = [] if self.n_relevant is None else self._search_findings()
-        if self.accuracy is None or self.model_accuracy is None:
+        if not (self.accuracy or self.mae or self.micro_f1):
             return lines
         if not (self.n_open or self.pending or self.skipped):
             return [*lines, "People have labelled every row, so the table has none of the model's."]
+        basis = f"from {self.n_audited:,} audited rows"
+        if self.mae:
+            return [
+                f"Error of the table, with 95% intervals: MAE {self.mae}, RMSE {self.rmse}, "
+                f"{basis}.",
+                f"The model's rows alone: MAE {self.model_mae}, RMSE {self.model_rmse}.",
+            ]
+        name, table = ("Micro-F1", self.micro_f1) if self.micro_f1 else ("Accuracy", self.accuracy)
         lines += [
-            f"Accuracy of the table, with its 95% interval: {self.accuracy}, from "
-            f"{self.n_audited:,} audited rows.",
-            f"The model's rows alone: {self.model_accuracy}.",
+            f"{name} of the table, with its 95% interval: {table}, {basis}.",
+            f"The model's rows alone: {self.model_micro_f1 or self.model_accuracy}.",
         ]
         wanted = f"at least {100 * self.precision:g}% right"
+        if self.micro_f1:
+            wanted = f"right in every label on at least {100 * self.precision:g}% of rows"
         if self.min_confidence is None:
             advice = "Label more rows, audit more, or lower the precision."
             return [*lines, f"No cut-off on confidence is shown to make them {wanted}. {advice}"]
@@ -170,22 +199,6 @@ class Status:
         return [f"{start}{share}.", f"A recall of {100 * self.recall:g}% {advice}."]
 
 
-def predict_rows(learner: Any, X: Rows, rows: Indices) -> tuple[Array, Array]:
-    """Return the model's labels for some rows, and its confidence in them or else NaN."""
-    labels, confidence = np.full(len(rows), None), np.full(len(rows), np.nan)
-    with progress_bar("Predicting", len(rows), None) as advance:
-        for at in blocks(len(rows), _BLOCK_ROWS) if len(rows) else ():
-            with rows_at(rows[at]):
-                if hasattr(learner, "predict_proba"):
-                    proba = np.asarray(learner.predict_proba(take(X, rows[at])))
-                    labels[at] = np.asarray(learner.classes_)[proba.argmax(axis=1)]
-                    confidence[at] = proba.max(axis=1)
-                else:
-                    labels[at] = np.ravel(learner.predict(take(X, rows[at])))
-            advance(len(rows[at]))
-    return labels, confidence
-
-
 class Sample:
     """The fixed rows on which the rounds' models are compared."""
 
@@ -197,13 +210,14 @@ class Sample:
         self._kept: list[Rows] = []
 
     def predict(self, learner: Any) -> Array:
-        """Return each row's class, or None if the pool has lost the row."""
+        """Return each row's answer, or None if the pool has lost the row."""
         starts = range(0, len(self._rows), self._size)
         parts = self._kept or (take(self._X, self._rows[at : at + self._size]) for at in starts)
         if len(starts) == 1:
             parts = self._kept = list(parts)
         predicted = np.full(len(self._is_there), None)
-        predicted[self._is_there] = [y for part in parts for y in np.ravel(learner.predict(part))]
+        answers = (np.ravel(as_answers(learner.predict(part), learner)) for part in parts)
+        predicted[self._is_there] = list(chain(*answers))
         return predicted
 
 
@@ -214,7 +228,7 @@ def record_round(file: File, log: EventLog, predicted: Array) -> None:
         return
     before = [each for each in latest if each.round < log.n_rounds]
     old, new = _shared(file.predictions(before[-1]), predicted) if before else ((), ())
-    changed = float(np.mean(old != new)) if len(old) else None
+    changed = _share_changed(old, new, log.task) if len(old) else None
     file.put_round(Round(log.n_rounds, log.last_answer, len(log.answers), changed), predicted)
 
 
@@ -224,12 +238,33 @@ def _shared(old: Array, new: Array) -> tuple[Any, Any]:
     return old[is_shared], new[is_shared]
 
 
-def drift_between(old: Array, new: Array) -> float:
-    """Return one minus Cohen's kappa, and 1 for a model that predicts a single class."""
+def _share_changed(old: Any, new: Any, task: str) -> float:
+    if task != REGRESS:
+        return float(np.mean(old != new))
+    old, new = old.astype(float), new.astype(float)
+    return float(np.mean(abs(old - new) > _MOVED * new.std()))
+
+
+def drift_between(old: Array, new: Array, task: str = CLASSIFY) -> float:
+    """Return one minus Cohen's kappa, and 1 for a model that gives every row the same answer.
+
+    That is how much the two differ on the same row, as a share of how much they do on any two.
+    """
+    n = len(new)
+    if task == REGRESS:
+        old, new = old.astype(float), new.astype(float)
+        # Each gap between neighbouring values counts for the pairs that lie on either side of it.
+        values = np.sort(np.r_[old, new])
+        a, b = (np.searchsorted(np.sort(each), values[:-1], "right") / n for each in (old, new))
+        apart = np.diff(values) @ (a * (1 - b) + b * (1 - a))
+        return float(abs(old - new).mean() / apart) if apart else 1.0
+    if task == MULTILABEL:
+        before, after = Counter(chain(*old)), Counter(chain(*new))
+        shared = sum(before[name] * count for name, count in after.items()) / n
+        apart = before.total() + after.total() - 2 * shared
+        return float(sum(map(len, old ^ new)) / apart) if apart else 1.0
     old_counts, new_counts = Counter(old.tolist()), Counter(new.tolist())
-    by_chance = (
-        sum(old_counts[label] * count for label, count in new_counts.items()) / len(new) ** 2
-    )
+    by_chance = sum(old_counts[label] * count for label, count in new_counts.items()) / n**2
     return 1.0 if by_chance == 1 else float(np.mean(old != new) / (1 - by_chance))
 
 
@@ -239,12 +274,16 @@ def status_of(file: File, log: EventLog, labels: dict[int, Any]) -> Status:
     earlier = [each for each in rounds[:-1] if each.n_answers <= LOOK_BACK * rounds[-1].n_answers]
     if earlier:
         old, new = _shared(file.predictions(earlier[-1]), file.predictions(rounds[-1]))
-        drift = drift_between(old, new) if len(old) else None
+        drift = drift_between(old, new, log.task) if len(old) else None
     votes, classes = log.votes, file.get("classes") or []
     alpha, n_overlapping = agreement(each for key, each in votes.items() if key.guess is None)
     people = (name for each in votes.values() for name in {*each.opinions, *each.standing} if name)
+    names = {MULTILABEL: chain.from_iterable(labels.values()), REGRESS: ()}
+    counts = Counter(names.get(log.task, labels.values()))
     return Status(
-        counts=dict.fromkeys(classes, 0) | dict(sorted(Counter(labels.values()).items())),
+        task=SEARCH if file.get(SEARCH) else log.task,
+        n_labeled=len(labels),
+        counts=dict.fromkeys(classes, 0) | dict(sorted(counts.items())),
         pending=[id_of(row) for row in log.awaited],
         guesses={id_of(row): q.guess for row, q in log.pending.items() if q.guess is not None},
         skipped=[id_of(row) for row in log.skipped],

@@ -5,6 +5,7 @@ import dataclasses
 import difflib
 import getpass
 import json
+import math
 import shlex
 import shutil
 import sys
@@ -19,7 +20,7 @@ from querykit.campaign._choosing import DEFAULT_ROWS
 from querykit.campaign._classes import refuse_numbers
 from querykit.campaign._export import HOW_TO_FILL
 from querykit.campaign._file import AUDIT, MULTILABEL, REGRESS, REVIEW, TRAIN
-from querykit.campaign._status import Status
+from querykit.campaign._status import FIGURE, Status
 from querykit.campaign._task import TASKS
 from querykit.campaign.connectors._csv import text_of
 from querykit.cli._classes_file import read_classes
@@ -240,7 +241,7 @@ def _say_next(campaign: Any) -> None:
     status = campaign._progress()
     _say(str(status).partition("\n")[0], *status._findings(), *status.notes)
     if campaign._log.audit_answers:
-        _say(f"For the accuracy: querykit status {_name(campaign)}")
+        _say(f"For the {FIGURE[campaign._log.task]}: querykit status {_name(campaign)}")
     _say(*(f"Next, {step}" for step in _next_steps(status, _name(campaign))))
 
 
@@ -288,7 +289,7 @@ def _status(args: argparse.Namespace) -> None:
     status = campaign.status(precision=args.precision, recall=args.recall)
     steps = _next_steps(status, _name(campaign)) if status.source else []
     if args.json:
-        # JSON has no NaN.
+        # JSON has neither NaN nor infinity.
         fields = dataclasses.asdict(status, dict_factory=_without_nan)
         print(
             json.dumps(
@@ -300,7 +301,7 @@ def _status(args: argparse.Namespace) -> None:
 
 
 def _without_nan(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {key: value if value == value else None for key, value in pairs}
+    return {key: None if value != value or value == math.inf else value for key, value in pairs}
 
 
 def report(args: argparse.Namespace) -> None:

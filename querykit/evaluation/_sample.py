@@ -151,13 +151,28 @@ class AuditSample:
         """
         scores, total = [], known.sum() + self._rest.sum()
         for code in range(len(known)):
-            has_label, belongs = predicted == code, truth == code
-            n_given = known[:, code].sum() + np.sum(has_label & self.is_rest)
-            n_hit, n_missed = known[code, code], known[code].sum() - known[code, code]
-            found = share_of(self.count(belongs, has_label), n_hit, 1)
-            missed = share_of(self.count(belongs, ~has_label), n_missed, 1)
-            scores.append(_class_scores(found, missed, n_given, total, int(belongs.sum())))
+            n_hit = known[code, code]
+            wrong = known[code].sum() - n_hit, known[:, code].sum() - n_hit
+            scores.append(self.one_class(predicted == code, truth == code, total, n_hit, *wrong))
         return scores, _mean([each.f1 for each in scores])
+
+    def one_class(
+        self,
+        has_label: Array,
+        belongs: Array,
+        total: int,
+        n_hit: int,
+        n_missed: int = 0,
+        n_false: int = 0,
+    ) -> ClassScores:
+        """Return a class's scores among `total` rows. The last three count those outside the rest.
+
+        `has_label` marks rows of the pool, and `belongs` audited rows.
+        """
+        n_given = n_hit + n_false + int(np.sum(has_label & self.is_rest))
+        found = share_of(self.count(belongs, has_label), n_hit, 1)
+        missed = share_of(self.count(belongs, ~has_label), n_missed, 1)
+        return _class_scores(found, missed, n_given, total, int(belongs.sum()))
 
     def confusions(self, predicted: Indices, truth: Indices, n_classes: int) -> Array:
         """Estimate the rest's rows by their true and their predicted class."""
