@@ -144,6 +144,12 @@ class Queue:
         with self._own._open() as file:
             return read_answer(text.strip(), self._own._classes(file))
 
+    def add_class(self, name: str) -> Any:
+        """Add a class unless it is there, and return it."""
+        self._own.add_classes(name)
+        with self._own._open() as file:
+            return self._own._classes(file).from_value(name)
+
     def answer(self, turn: Turn, label: Any, *, is_new: bool = False) -> Any:
         """Store a label or its text, or None to skip the row. Return what it stands for."""
         log, question = self._log, Question(turn.row)

@@ -22,6 +22,7 @@ from prompt_toolkit.utils import get_cwidth
 
 from querykit.campaign._campaign import Campaign
 from querykit.campaign._queue import Queue, Turn, choose_ahead
+from querykit.campaign._values import answer_text
 from querykit.campaign.connectors._csv import text_of
 from querykit.datasets._cells import printable
 from querykit.datasets._photos import thumbnail
@@ -29,11 +30,14 @@ from querykit.datasets._photos import thumbnail
 _LISTED, _LETTERS_SHOWN = 9, 32_000
 #: The lines that are neither the row's nor a class's.
 _FRAME_LINES = 5
-_HELP = "Tab skip   Ctrl-Z undo   Ctrl-N new class   {}Ctrl-C quit"
 
 
 class Keyboard:
-    """Shows a campaign's rows one at a time, and stores each answer."""
+    """Shows a campaign's rows one at a time, and stores each answer. This one takes a class."""
+
+    _prompt = "Class: "
+    _help = "Tab skip   Ctrl-Z undo   Ctrl-N new class   {}Ctrl-C quit"
+    _most_listed = _LISTED
 
     def __init__(self, campaign: Campaign, by: str, purpose: str, n: int | None) -> None:
         self._campaign, self._queue = campaign, Queue(campaign, by, purpose, n)
@@ -46,13 +50,14 @@ class Keyboard:
     def run(self) -> None:
         """Go on until the person quits, or no row is open."""
         queue = self._queue
-        self._turn = queue.next()
-        if self._turn is None and not queue.is_finished:
+        turn = queue.next()
+        if turn is None and not queue.is_finished:
             choose_ahead(self._campaign, queue.purpose)
-            self._turn = queue.next()
-        if self._turn is None:
+            turn = queue.next()
+        if turn is None:
             return
         self._app = app = self._application()
+        self._show(turn)
 
         def start() -> None:
             loop = asyncio.get_running_loop()
@@ -76,7 +81,7 @@ class Keyboard:
         def line(text: Any, style: str = "") -> Window:
             return Window(FormattedTextControl(text), height=1, style=style)
 
-        typed = BufferControl(self._input, [BeforeInput("Class: ", "bold")])
+        typed = BufferControl(self._input, [BeforeInput(self._prompt, "bold")])
         parts = [
             line(self._title, "reverse"),
             Window(FormattedTextControl(self._row), wrap_lines=True, height=self._room),
@@ -84,7 +89,9 @@ class Keyboard:
             Window(FormattedTextControl(self._choices), height=self._n_listed),
             prompt := Window(typed, height=1),
             line(lambda: printable(self._note), "italic"),
-            line(_HELP.format("Ctrl-O open   " * bool(self._campaign._photos([0]))), "reverse"),
+            line(
+                self._help.format("Ctrl-O open   " * bool(self._campaign._photos([0]))), "reverse"
+            ),
         ]
         return Application(
             Layout(HSplit(parts), prompt),
@@ -144,22 +151,26 @@ class Keyboard:
     def _answer(self, label: Any, *, is_new: bool = False) -> None:
         assert self._turn is not None
         label = self._queue.answer(self._turn, label, is_new=is_new)
-        self._note = "Skipped." if label is None else f"Stored: {label}"
+        self._note = "Skipped." if label is None else f"Stored: {self._text(label)}"
         self._show(self._queue.next())
+
+    def _take(self, label: Any, *, is_new: bool = False) -> None:
+        """Act on a class that the person has picked."""
+        self._answer(label, is_new=is_new)
 
     def _take_key(self, digit: str) -> None:
         if digit in (keys := self._number_keys()):
-            self._answer(keys[digit])
+            self._take(keys[digit])
 
     def _take_highlighted(self) -> None:
         if self._place is not None and (matches := self._matches()):
-            self._answer(matches[self._place])
+            self._take(matches[self._place])
         elif self._input.text.strip():
             self._note = "No class has that name. Ctrl-N adds it."
 
     def _take_typed(self) -> None:
         if name := printable(" ".join(self._input.text.split())):
-            self._answer(name, is_new=True)
+            self._take(name, is_new=True)
         else:
             self._note = "Type the name of the new class first."
 
@@ -190,6 +201,12 @@ class Keyboard:
 
     # What is on the screen
 
+    def _text(self, answer: Any) -> str:
+        return answer_text(answer, self._campaign._log.task)
+
+    def _line(self, label: Any) -> str:
+        return f" {label} "
+
     def _matches(self) -> list[Any]:
         """Return the classes that have every typed word. Those that begin so come first."""
         typed = self._input.text.casefold().replace("_", " ").strip()
@@ -219,7 +236,9 @@ class Keyboard:
             title += f"   {queue.purpose}: {queue.n_done:,} of {queue.n_wanted:,}"
         if self._turn is not None:
             title += f"   id {log.pool.id_of(self._turn.row)}"
-            title += "" if self._turn.label is None else f"   so far: {self._turn.label}"
+            title += (
+                "" if self._turn.label is None else f"   so far: {self._text(self._turn.label)}"
+            )
             title += queue.findings and f"   {queue.findings}"
             title += "   Page Down for more" * (len(self._lines()) > self._scroll + self._room())
         return printable(title)
@@ -230,11 +249,14 @@ class Keyboard:
         if not self._turn.classes:
             return [("", " There are no classes yet. Type a name, and press Ctrl-N.")]
         keys = {label: digit for digit, label in self._number_keys().items()}
-        first, fragments = max(0, (self._place or 0) - _LISTED + 1), StyleAndTextTuples()
-        for place, label in list(enumerate(self._matches()))[first : first + _LISTED]:
-            share = self._turn.classes[label]
+        first, fragments = max(0, (self._place or 0) - self._most_listed + 1), StyleAndTextTuples()
+        for place, label in list(enumerate(self._matches()))[first : first + self._most_listed]:
+            share = self._turn.classes.get(label)
             style = "reverse" if place == self._place else ""
-            fragments += [("bold", f" {keys.get(label, ' ')} "), (style, printable(f" {label} "))]
+            fragments += [
+                ("bold", f" {keys.get(label, ' ')} "),
+                (style, printable(self._line(label))),
+            ]
             fragments += [("ansibrightblack", "\n" if share is None else f" {share:.0%}\n")]
         return fragments
 

@@ -274,12 +274,12 @@ def _label(args: argparse.Namespace) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ValueError("label needs a terminal. In a script, use init, ask and answer.")
     with needs_extra("cli", "Labelling at the keyboard"):
-        from querykit.cli._keyboard import Keyboard
+        from querykit.cli._keyboard_tasks import keyboard_for
     purpose, campaign = _purpose(args), _start(args)
     _say(f"{_name(campaign)}: {campaign._progress().source}")
     by = " ".join((args.by or "").split()) or getpass.getuser()
     before = campaign._labels(), set(campaign._log.reviewed)
-    Keyboard(campaign, by, purpose, args.n or DEFAULT_ROWS.get(purpose)).run()
+    keyboard_for(campaign, by, purpose, args.n or DEFAULT_ROWS.get(purpose)).run()
     _say_reviewed(campaign, *before)
     _say_next(campaign)
 

@@ -20,8 +20,9 @@ from querykit.campaign._answers import Answer, events_for
 from querykit.campaign._campaign import Campaign
 from querykit.campaign._choosing import check_purpose
 from querykit.campaign._classes import Classes
-from querykit.campaign._file import TRAIN
+from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, TRAIN
 from querykit.campaign._import import is_outdated
+from querykit.campaign._values import checked_answer
 from querykit.campaign.connectors._csv import text_of
 from querykit.campaign.connectors._studio_client import StudioClient
 from querykit.datasets._cells import printable
@@ -32,6 +33,8 @@ _SOURCE, _MODEL = "Label Studio", "querykit"
 _PHOTO_SIDE, _TASKS_A_REQUEST, _MOST_LISTED = 800, 25, 12
 #: Of a task and of its annotations, so that the photos are not sent back.
 _FIELDS = "id,meta,annotations,drafts,updated_at,completed_by,result,was_cancelled"
+#: A choice of its own, since a task with nothing ticked may have been sent off by mistake.
+_NONE = "(none of them)"
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def sync_label_studio(
     Parameters
     ----------
     campaign : Campaign
-        It needs at least two classes.
+        It needs the classes to offer, unless its answers are numbers.
     url : str
         The server, such as "http://localhost:8080".
     n : int, default=50
@@ -88,8 +91,7 @@ def sync_label_studio(
     log = campaign._log
     with campaign._open() as file:
         classes = campaign._classes(file)
-    if len(classes.labels) < 2:
-        raise ValueError("Label Studio needs at least two classes to offer. Add them first.")
+    _check_choices(classes)
     key = os.environ.get("LABEL_STUDIO_API_KEY", "") if key is None else key
     with closing(StudioClient(url, key)) as studio:
         project = _project(studio, campaign, classes)
@@ -113,6 +115,17 @@ def sync_label_studio(
             new = _tasks(campaign, rows[start : start + _TASKS_A_REQUEST], show)
             studio.call("POST", f"projects/{project}/import", json=new)
     return Synced(f"{studio.url}/projects/{project}", len(events), len(rows), n_open + len(rows))
+
+
+def _check_choices(classes: Classes) -> None:
+    if classes.task == CLASSIFY and len(classes.labels) < 2:
+        raise ValueError("Label Studio needs at least two classes to offer. Add them first.")
+    if classes.task == MULTILABEL and not classes.labels:
+        raise ValueError("Label Studio needs classes to offer. Add them first.")
+    if classes.task == MULTILABEL and _NONE in classes.labels:
+        raise ValueError(
+            f"In Label Studio, {_NONE!r} says that no class applies. Rename that class."
+        )
 
 
 def _project(studio: StudioClient, campaign: Campaign, classes: Classes) -> Any:
@@ -146,19 +159,25 @@ def _choice(label: Any) -> str:
 
 
 def _config(classes: Classes, *, has_photos: bool) -> str:
-    choices = [f"<Choice value={quoteattr(_choice(label))}/>" for label in classes.labels]
+    shown = (
+        '<Image name="item" value="$image"/>' if has_photos else '<Text name="item" value="$text"/>'
+    )
+    if classes.task == REGRESS:
+        return f'<View>{shown}<Number name="label" toName="item" required="true"/></View>'
+    is_several = classes.task == MULTILABEL
+    names = [*classes.labels, *[_NONE] * is_several]
+    choices = [f"<Choice value={quoteattr(_choice(name))}/>" for name in names]
     # Label Studio refuses to drop a choice that an annotation uses.
     choices += [
         f'<Choice value={quoteattr(_choice(old))} style="display: none"/>'
         for old in classes.renamed
+        if old not in names
     ]
-    shown = (
-        '<Image name="item" value="$image"/>' if has_photos else '<Text name="item" value="$text"/>'
-    )
     search = '<Filter name="filter" toName="label" minlength="1" placeholder="Find a class"/>'
+    kind = "multiple" if is_several else "single"
     return (
         f"<View>{shown}{search * (len(choices) > _MOST_LISTED)}"
-        '<Choices name="label" toName="item" choice="single" required="true" showInline="true">'
+        f'<Choices name="label" toName="item" choice="{kind}" required="true" showInline="true">'
         f"{''.join(choices)}</Choices></View>"
     )
 
@@ -201,13 +220,9 @@ def _answers(
     for annotation, task in sorted(pairs, key=lambda pair: pair[0]["updated_at"]):
         person, code = studio.name_of(annotation["completed_by"]), task["meta"]["check"]
         results = [each for each in annotation["result"] or () if each.get("from_name") == "label"]
-        chosen = [name for each in results for name in each["value"].get("choices", ())]
         try:
-            if len(chosen) != 1 and not annotation["was_cancelled"]:
-                raise ValueError(f"it has {len(chosen)} classes. Choose one there.")
-            value = None
-            if not annotation["was_cancelled"]:
-                value = labels[chosen[0]] if chosen[0] in labels else classes.from_text(chosen[0])
+            values = [each["value"] for each in results]
+            value = None if annotation["was_cancelled"] else _answer_in(values, classes, labels)
         except ValueError as error:
             logger.warning("The answer to task %s is passed over: %s", task["id"], error)
             continue
@@ -218,6 +233,24 @@ def _answers(
         origin = f"{_SOURCE}, task {task['id']}, {annotation['updated_at']}"
         latest[question, person] = Answer(question, value, person, origin, code, settles)
     yield from latest.values()
+
+
+def _answer_in(values: list[Any], classes: Classes, labels: dict[str, Any]) -> Any:
+    """Return what an annotation says. `labels` has the class of each choice."""
+    if classes.task == REGRESS:
+        numbers = [each["number"] for each in values if each.get("number") is not None]
+        if len(numbers) != 1:
+            raise ValueError(f"it has {len(numbers)} numbers. Enter one there.")
+        return checked_answer(numbers[0], classes)
+    chosen = [name for each in values for name in each.get("choices", ())]
+    if classes.task == CLASSIFY and len(chosen) != 1:
+        raise ValueError(f"it has {len(chosen)} classes. Choose one there.")
+    if classes.task == MULTILABEL and chosen == [_NONE]:
+        return frozenset()
+    if classes.task == MULTILABEL and (not chosen or _NONE in chosen):
+        raise ValueError(f"it needs either classes or {_NONE}. Choose one of the two there.")
+    found = [labels[name] if name in labels else classes.from_text(name) for name in chosen]
+    return found[0] if classes.task == CLASSIFY else frozenset(found)
 
 
 def _is_current(campaign: Campaign, answer: Answer) -> bool:
@@ -231,7 +264,7 @@ def _is_current(campaign: Campaign, answer: Answer) -> bool:
 def _tasks(campaign: Campaign, rows: list[int], show: Any) -> list[dict[str, Any]]:
     log, photos, shown = campaign._log, campaign._photos(rows), campaign._shown(rows, show)
     tasks, codes = [], log.open_codes
-    for at, (row, guesses) in enumerate(zip(rows, campaign._guesses(rows), strict=True)):
+    for at, (row, predictions) in enumerate(zip(rows, _predictions(campaign, rows), strict=True)):
         data = {"row": str(log.pool.id_of(row))}
         if photos:
             # Inside the task, so that the server needs no access to the folder.
@@ -240,14 +273,24 @@ def _tasks(campaign: Campaign, rows: list[int], show: Any) -> list[dict[str, Any
         else:
             lines = [f"{name}: " * (len(shown) > 1) + text_of(cells[at]) for name, cells in shown]
             data["text"] = printable("\n".join(lines), keep="\n\r\t")
-        predictions = [
-            {"model_version": _MODEL, "score": share, "result": [_result(label)]}
-            for label, share in list(guesses.items())[:1]
-        ]
         tasks.append({"data": data, "meta": {"check": codes[row]}, "predictions": predictions})
     return tasks
 
 
-def _result(label: Any) -> dict[str, Any]:
-    value = {"choices": [_choice(label)]}
-    return {"from_name": "label", "to_name": "item", "type": "choices", "value": value}
+def _predictions(campaign: Campaign, rows: list[int]) -> list[list[dict[str, Any]]]:
+    """Return the answer that each task opens with, if there is one."""
+    if campaign._log.task == CLASSIFY:
+        best = (list(each.items())[:1] for each in campaign._guesses(rows))
+        return [[_prediction("choices", [_choice(c)], score=p) for c, p in each] for each in best]
+    guesses = campaign._suggestions(rows)
+    if campaign._log.task == REGRESS:
+        return [[] if each is None else [_prediction("number", each)] for each in guesses]
+    # "None of them" is never ticked beforehand, since it would stay beside a class that is added.
+    return [
+        [_prediction("choices", sorted(map(_choice, each)))] if each else [] for each in guesses
+    ]
+
+
+def _prediction(kind: str, value: Any, **more: float) -> dict[str, Any]:
+    result = {"from_name": "label", "to_name": "item", "type": kind, "value": {kind: value}}
+    return {"model_version": _MODEL, "result": [result], **more}
