@@ -11,6 +11,7 @@ from querykit._inputs.errors import rows_at
 from querykit._inputs.labels import as_labels, is_blank, split_by_label
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import are_texts, indexable, n_rows, take
+from querykit._inputs.targets import is_multilabel
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Scores, Seed
 from querykit.models._estimator import FitOptions
 from querykit.models._fitting import fit_in_place
@@ -21,6 +22,10 @@ from querykit.models._pool_fitting import read_pool
 #: The pool model's work grows with the cube of its labels, so more are judged in parts.
 _MOST_AT_ONCE = 6000
 _FOLDS = 5
+_ONE_CLASS = (
+    "suspect_labels takes one class for each row, and y holds {}. To find wrong ones among those, "
+    'store them in a Campaign, and call ask(purpose="review").'
+)
 
 
 def suspect_labels(
@@ -41,7 +46,7 @@ def suspect_labels(
     ----------
     X : array-like, sparse matrix, DataFrame or list of str
     y : array-like of shape (n_samples,)
-        The labels. A row without one scores 0.
+        One class for each row. A row without one scores 0.
     estimator : classifier, optional
         A model with probabilities, of which five clones are trained. The default is a
         :class:`~querykit.PoolClassifier`, on TF-IDF if the rows are texts.
@@ -58,8 +63,12 @@ def suspect_labels(
     7
     """
     X, model = indexable(X), PoolClassifier(random_state=random_state)
+    if is_multilabel(y):
+        raise ValueError(_ONE_CLASS.format("several labels"))
     y = as_labels(y, n_rows(X))
     labeled, _, labels = split_by_label(y, len(y), model._marker(y, missing_label))
+    if labels.dtype.kind == "f" and (labels != labels.round()).any():
+        raise ValueError(_ONE_CLASS.format("measured numbers"))
     scores, codes = np.zeros(len(y)), _checked_codes(labels)
     if estimator is None:
         if are_texts(X):

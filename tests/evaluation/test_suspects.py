@@ -49,3 +49,9 @@ def test_the_copy_that_disagrees_is_first_and_rows_without_a_label_are_last():
 def test_labels_that_cannot_contradict_each_other_are_refused(y):
     with pytest.raises(ValueError, match="two classes or more"):
         suspect_labels(X[:5], list(y))
+
+
+@pytest.mark.parametrize("y", [[0.5, 0.5, 2, None], [{"a"}, set()] * 2, np.eye(4)])
+def test_other_kinds_of_target_are_sent_to_a_campaigns_review(y):
+    with pytest.raises(ValueError, match=r"one class for each row.*review"):
+        suspect_labels(X[:4], y)
