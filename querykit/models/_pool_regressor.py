@@ -6,20 +6,23 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 from sklearn.base import RegressorMixin
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics import r2_score
 
+from querykit._inputs.blocks import map_blocks
 from querykit._inputs.rows import indexable, n_rows, take
 from querykit._inputs.targets import as_values, split_targets
-from querykit._inputs.types import Array, Rows, Seed
+from querykit._inputs.types import Array, Indices, Rows, Seed
+from querykit.models._forest import Forest
 from querykit.models._pool import PoolModel
 from querykit.models._process import LEVEL, ColumnKernel, fit_process
 from querykit.models._ridge import blend, distinct, inverse, kernel_table, means_of, some_of
+from querykit.models._scales import Scale, scales_for
 from querykit.models._views import Views
-from querykit.selection._features import like
 
 _TUNING_LABELS, _STD_LABELS = 500, 1500
-_TREES, _FOREST_LABELS, _FOREST_COLUMNS = 100, 20, 300
+_FOREST_LABELS, _FOREST_COLUMNS = 12, 300
+#: The process's held-out errors flatter it, since its settings were chosen on the same labels.
+_LEAST_FOREST = 0.15
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -79,10 +82,12 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
 
         def predict(some: Rows) -> Array:
             rows = self._views.transform(some)
-            values = self._centre + self._unit * self._values(rows)
-            if not return_std:
-                return values[:, None]
-            return np.stack([values, np.sqrt(self._variances(rows))[:, None] * self._std_unit], 1)
+            scaled, scale = self._scaled(rows), self._scale
+            parts = [scale.back(scaled, self._usual_squares)]
+            if return_std:
+                std = np.sqrt(self._variances(rows)[:, None] * self._std_factor) * scale.spread
+                parts.append(std * scale.stretch(scaled) * scale.unit)
+            return np.stack(parts, axis=1)
 
         found = np.concatenate(list(self._by_block(predict, X)))
         found = found[..., 0] if self._is_flat else found
@@ -117,36 +122,42 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
     def _learn(self, X: Rows, y: Array, no_label: Any = None) -> Self:
         pool, values = self._views, np.asarray(y, np.float64).reshape(len(y), -1)
         rows, _, row_of = distinct(pool.transform(X))
-        self._centre, self._unit, scaled = _standardized(values)
-        targets, m = means_of(scaled, row_of), n_rows(rows)
-        some = some_of(m, _TUNING_LABELS, pool.seed)
-        found = fit_process(pool, pool.with_standard(take(rows, some)), targets[some])
-        self._columns, self.kernel_weights_, self._noise = found
+        m, scales = n_rows(rows), scales_for(values)
+        fits = [self._tune(rows, row_of, values, scale) for scale in scales]
+        best = int(np.argmin([error for error, _ in fits]))
+        self._scale, (self._columns, self.kernel_weights_, self._noise) = (
+            scales[best],
+            fits[best][1],
+        )
+        targets = means_of(self._scale.forward(values), row_of)
         precision = inverse(kernel_table(self._kernel, rows, LEVEL, self._noise))
-        self._dual, self._labeled = precision @ targets, rows
-        errors = self._dual / precision.diagonal()[:, None]
+        self._dual, self._labeled, diagonal = precision @ targets, rows, precision.diagonal().copy()
+        errors = self._dual / diagonal[:, None]
         self._forest, self.forest_weight_ = None, 0.0
         if m >= _FOREST_LABELS and rows["given"].shape[1] <= _FOREST_COLUMNS:
-            errors = self._fit_forest(like(rows["given"], False), targets, errors)
-        squares = errors**2 * precision.diagonal()[:, None]
-        self._std_unit = self._unit * np.sqrt((squares.sum(axis=0) + 3) / (m + 3))
+            self._forest = Forest(rows["given"], targets, pool.seed)
+            step = self._forest.held_out - targets + errors
+            self.forest_weight_ = _LEAST_FOREST + (1 - _LEAST_FOREST) * blend(errors, step)
+            errors -= self.forest_weight_ * step
+        # The median of a squared normal number is 0.455, and no outlier moves it.
+        self._usual_squares = np.median(errors**2, axis=0) / 0.455
+        self._std_factor = (diagonal @ errors**2 + 3) / (m + 3)
         self._known = take(rows, some_of(m, _STD_LABELS, pool.seed))
         table = kernel_table(self._kernel, self._known, LEVEL, self._noise)
         self._factor = linalg.cholesky(table, lower=True)
         self._n_labels, self._is_flat, self.n_outputs_ = len(y), np.ndim(y) == 1, values.shape[1]
         return self
 
-    def _fit_forest(self, columns: Array, targets: Array, errors: Array) -> Array:
-        """Add a forest as far as it mends the held-out errors, and return those."""
-        forest = ExtraTreesRegressor(
-            _TREES, bootstrap=True, oob_score=True, random_state=self._views.seed
-        ).fit(columns, targets[:, 0] if targets.shape[1] == 1 else targets)
-        step = forest.oob_prediction_.reshape(targets.shape) - targets + errors
-        if (weight := blend(errors, step)) < 0.05:
-            return errors
-        self._forest, self.forest_weight_ = forest, weight
-        mended: Array = errors - weight * step
-        return mended
+    def _tune(self, rows: Views, row_of: Indices, values: Array, scale: Scale) -> tuple[float, Any]:
+        """Return the held-out error on a scale, and the settings of the process that gave it."""
+        some = some_of(n_rows(rows), _TUNING_LABELS, self._views.seed)
+        rows, targets = take(rows, some), means_of(scale.forward(values), row_of)[some]
+        settings = fit_process(self._views, self._views.with_standard(rows), targets)
+        self._columns, self.kernel_weights_, noise = settings
+        precision = inverse(kernel_table(self._kernel, rows, LEVEL, noise))
+        held_out = scale.back(targets - precision @ targets / precision.diagonal()[:, None])
+        errors = abs(held_out - means_of(values, row_of)[some]).mean(axis=0)
+        return float(np.log(errors + 1e-300).sum()), settings
 
     def _kernel(self, a: Views, b: Views) -> Array:
         table = super()._kernel(a, b)
@@ -154,17 +165,20 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
             table += self._columns(*map(self._views.with_standard, (a, b)))
         return table
 
-    def _values(self, rows: Views) -> Array:
+    def _scaled(self, rows: Views) -> Array:
         values: Array = (self._kernel(rows, self._labeled) + LEVEL) @ self._dual
         if self._forest is not None:
-            votes = self._forest.predict(like(rows["given"], False)).reshape(values.shape)
+            votes = self._forest.predict(rows["given"])[0]
             values += self.forest_weight_ * (votes - values)
         return values
 
     def _variances(self, rows: Views) -> Array:
         between = self._kernel(self._known, rows) + LEVEL
         explained = linalg.solve_triangular(self._factor, between, lower=True, check_finite=False)
-        own = self._kernel(rows, rows).diagonal() + LEVEL - np.square(explained).sum(axis=0)
+        own = map_blocks(
+            lambda at: self._kernel(*[take(rows, at)] * 2).diagonal(), n_rows(rows), 128
+        )
+        own = own + LEVEL - np.square(explained).sum(axis=0)
         variances: Array = own.clip(min=0) + self._noise
         return variances
 
@@ -178,12 +192,3 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _standardized(values: Array) -> tuple[Array, Array, Array]:
-    """Return each output's centre and unit, and the values in these. Squares could overflow."""
-    centre = values.min(axis=0) / 2 + values.max(axis=0) / 2
-    reach = abs(values - centre).max(axis=0)
-    scaled = (values - centre) / np.where(reach > 0, reach, 1)
-    mean, spread = scaled.mean(axis=0), scaled.std(axis=0)
-    return centre + reach * mean, reach * spread, (scaled - mean) / np.where(reach > 0, spread, 1)

@@ -17,7 +17,7 @@ _FIRST_OWN, _FIRST_POOL, _FIRST_NOISE = (1.0, 0.1, 0.2, 0.2), 0.1, 0.05
 #: How far, in natural logarithms, the variances are expected to lie from their first values.
 _SPREAD = 2.0
 #: Likewise for all the columns' weights together, and for each beside the others.
-_COMMON_SPREAD, _COLUMN_SPREAD = 1.5, 1.5
+_COMMON_SPREAD, _COLUMN_SPREAD = 1.0, 1.2
 _LIMIT, _STEPS = 7.0, 30
 
 
