@@ -6,7 +6,14 @@ from types import ModuleType
 from querykit import base, evaluation, measures, models, selection
 from querykit._compat import add_moved_modules
 from querykit.campaign import Campaign
-from querykit.learners import ActiveLearner, Committee, LowBudgetLearner, OneBitLearner, Question
+from querykit.learners import (
+    ActiveLearner,
+    Committee,
+    CommitteeRegressor,
+    LowBudgetLearner,
+    OneBitLearner,
+    Question,
+)
 from querykit.models import PoolClassifier, PoolRegressor, RelevanceClassifier, TrajectoryClassifier
 from querykit.semi_supervised import VibrationSelfTraining
 from querykit.strategies import (
@@ -15,6 +22,7 @@ from querykit.strategies import (
     Bald,
     Clue,
     FusedFlipQuery,
+    GreedySampling,
     KCenter,
     MaxHerding,
     MinRank,
@@ -40,7 +48,9 @@ __all__ = [
     "Campaign",
     "Clue",
     "Committee",
+    "CommitteeRegressor",
     "FusedFlipQuery",
+    "GreedySampling",
     "KCenter",
     "LowBudgetLearner",
     "MaxHerding",

@@ -27,7 +27,8 @@ from querykit._inputs.rows import (
     to_numpy,
 )
 from querykit._inputs.types import Array, Indices, Rows, Scores, Seed
-from querykit.measures import margin
+from querykit.measures import label_margin, margin
+from querykit.measures._labels import check_label_proba, combined
 from querykit.measures._uncertainty import check_proba
 from querykit.models._features import feature_model, unsupervised
 from querykit.models._pipeline import PipelineAdapter
@@ -89,9 +90,10 @@ class Query:
     model : ModelAdapter
         The model, behind any Pipeline's transformers. Its ``estimator`` is the last step itself.
     has_model : bool
-        False before the model is fitted on two classes. Then ask it for nothing.
+        False before the model is fitted, a classifier on two classes. Then ask it for nothing.
     X_labeled, y_labeled : rows and ndarray, or None
-        The labelled rows so far, if there are any.
+        The labelled rows so far, if there are any. Several labels a row are a 0/1 matrix, which
+        is sparse if they were given so.
     """
 
     pool: Rows
@@ -112,6 +114,11 @@ class Query:
     _feature_model: PipelineAdapter | None = field(default=None, repr=False)
     #: Whether a pass over the pool gave every row the same answer.
     _is_tied: bool = field(default=False, repr=False)
+
+    @property
+    def target(self) -> str:
+        """The kind of target: "classification", "multilabel" or "regression"."""
+        return self.model.target
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -136,8 +143,12 @@ class Query:
         return self._watched(self._chunks.map(function, self.model, self.pool, task))
 
     def proba(self) -> Array:
-        """Return the pool's checked probabilities, with shape (n_samples, n_classes)."""
-        return self.map(lambda model, rows: check_proba(model.predict_proba(rows)))
+        """Return the pool's checked probabilities, with shape (n_samples, n_classes).
+
+        With several labels a row, each column is the probability of one label.
+        """
+        check = check_label_proba if self.target == "multilabel" else check_proba
+        return self.map(lambda model, rows: check(model.predict_proba(rows)))
 
     def features(self) -> Matrix:
         """Return the pool's features: an array, or a sparse matrix if the model's are sparse.
@@ -339,6 +350,9 @@ class Measure:
     finish: Callable[[Array, Any], Scores] | None = None
     #: Returns what `finish` must know of a pool to score other rows on its scale.
     summarise: Callable[[Array], Any] = field(default=lambda readings: None)
+    #: The kinds of target that it serves, and what it needs of a regressor if that differs.
+    targets: frozenset[str] = frozenset({"classification"})
+    regression_need: str | tuple[str, ...] | None = None
 
     def then(self, step: Callable[[Scores], Scores]) -> "Measure":
         """Return the measure whose scores are these after a `step`."""
@@ -374,8 +388,15 @@ def users_scores(score_rows: Read, who: str, inherited: Measure | None) -> Measu
     return Measure(read) if inherited is None else Measure(read, inherited.need)
 
 
-def model_margin(model: PipelineAdapter, rows: Rows, *, bounded: bool = False) -> Scores:
+def model_margin(
+    model: PipelineAdapter, rows: Rows, *, bounded: bool = False, combine: str = "mean"
+) -> Scores:
     """Return the margin of the probabilities, or else of the decision values."""
+    if model.target == "multilabel":
+        if model.offers("proba"):
+            return label_margin(model.predict_proba(rows), combine=combine)
+        # A mean of the gaps themselves would follow the labels that are surest.
+        return as_scores(combined(np.exp(-np.abs(model.decision_function(rows))), combine))
     if model.offers("proba"):
         return margin(model.predict_proba(rows))
     values = model.decision_function(rows).astype(np.float64)

@@ -6,23 +6,26 @@ import logging
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Set
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
+from sklearn.linear_model import BayesianRidge, LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from querykit._compat import Versioned
 from querykit._inputs.blocks import Chunks
 from querykit._inputs.errors import logger, nearest, rows_at
-from querykit._inputs.labels import n_classes, split_by_label, weights_for_rows
+from querykit._inputs.labels import weights_for_rows
 from querykit._inputs.params import budget_to_count, check_budget, check_pool_size
 from querykit._inputs.rows import (
     check_features,
@@ -35,12 +38,15 @@ from querykit._inputs.rows import (
     take,
     to_numpy,
 )
+from querykit._inputs.targets import TARGETS as TARGETS
+from querykit._inputs.targets import LabelFormat, guess_target, is_multilabel, split_targets
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Scores, Seed
 from querykit._query import Batch, Measure, Query, Selection, users_scores
 from querykit.models._adapter import NEEDS, ModelAdapter, refusal
 from querykit.models._estimator import EstimatorAdapter, FitOptions
 from querykit.models._features import transforms_without_labels
 from querykit.models._fitting import fit_in_place
+from querykit.models._multilabel import can_train, padded
 from querykit.models._pipeline import ModelOwner, PipelineAdapter, model_of
 from querykit.models._pool_fitting import fit_on_pool, read_pool, reads_pool
 from querykit.models._window import DEFAULT_WINDOW, LateEpochs
@@ -48,7 +54,6 @@ from querykit.selection._ranking import highest
 
 __all__ = ["Batch", "Query", "QueryStrategy", "Requirements", "ScoreStrategy"]
 
-TARGETS = frozenset({"classification", "multilabel", "regression"})
 _LATE_EPOCHS = LateEpochs(8)
 #: A model may gain these by its fit, as a search does, so only a fitted one is refused.
 _SHOWN_BY_FIT = frozenset({"proba", "decision"})
@@ -62,8 +67,11 @@ class Requirements:
     ----------
     needs : set
         Any of "proba", "decision" (a ``decision_function``), "features", "trajectory", "members",
-        "dropout" and "net" (a skorch classifier). A tuple of names asks for the first of them
-        that the model offers. A learner records the epochs if a "trajectory" is needed.
+        "dropout", "net" (a skorch net), "std" (a regressor's standard deviation) and "fit" (any
+        fitted model). A tuple of names asks for the first of them that the model offers. A learner
+        records the epochs if a "trajectory" is needed.
+    regression_needs : set, optional
+        What it needs of a regressor, if that is not `needs`.
     prefers : set
         What the strategy uses if it is there. For a "trajectory", a learner then keeps a few late
         epochs, where that leaves the training as it is.
@@ -82,44 +90,82 @@ class Requirements:
     """
 
     needs: Set[str | tuple[str, ...]] = frozenset()
+    regression_needs: Set[str | tuple[str, ...]] | None = None
     prefers: Set[str] = frozenset()
     targets: Set[str] = frozenset({"classification"})
     cold_start: Literal["random", "features"] = "random"
 
     def __post_init__(self) -> None:
-        for name in ("needs", "prefers", "targets"):
+        for name in ("needs", "regression_needs", "prefers", "targets"):
             if isinstance(value := getattr(self, name), str):
                 raise ValueError(f"{name} must be a set, such as {{{value!r}}}.")
-            object.__setattr__(self, name, frozenset(value))
+            object.__setattr__(self, name, None if value is None else frozenset(value))
         for given, known in [
-            (self._names() | set(self.prefers), NEEDS.keys()),
+            (self._names() | self._names("regression") | set(self.prefers), NEEDS.keys()),
             (self.targets, TARGETS),
             ({self.cold_start}, {"random", "features"}),
         ]:
             for word in given - known:
                 raise ValueError(f"{word!r} is no requirement.{nearest(word, sorted(known))}")
 
-    def _choices(self) -> list[tuple[str, ...]]:
-        return sorted((need,) if isinstance(need, str) else need for need in self.needs)
+    @classmethod
+    def _of(cls, measure: Measure, *others: str, **fields: Any) -> Self:
+        """Return what a measure asks, with some `others` beside it."""
+        for_values = measure.regression_need and {measure.regression_need, *others}
+        fields = {"regression_needs": for_values, "targets": measure.targets, **fields}
+        return cls(needs={measure.need, *others}, **fields)
 
-    def _names(self) -> set[str]:
-        return {name for choice in self._choices() for name in choice}
+    def _needs(self, target: str | None) -> Set[str | tuple[str, ...]]:
+        differs = target == "regression" and self.regression_needs is not None
+        return (self.regression_needs or frozenset()) if differs else self.needs
+
+    def _choices(self, target: str | None = None) -> list[tuple[str, ...]]:
+        return sorted((need,) if isinstance(need, str) else need for need in self._needs(target))
+
+    def _names(self, target: str | None = None) -> set[str]:
+        return {name for choice in self._choices(target) for name in choice}
 
     def _check(self, model: PipelineAdapter, who: str, *, is_ready: bool = False) -> float | None:
         """Refuse a model that cannot serve `who`. Return the epochs that a fit must record."""
-        if is_ready and (target := model.last.target) not in (*self.targets, None):
-            raise ValueError(
-                f"{who} serves {' and '.join(sorted(self.targets))}, and {model._name()} is a "
-                f"{target} model. Use KCenter, MaxHerding or a function as the query strategy."
-            )
-        used = []
-        for choice in self._choices():
-            used.append(next(filter(model.offers, choice), None))
-            if used[-1] is None and (is_ready or _SHOWN_BY_FIT.isdisjoint(choice)):
-                raise refusal(who, choice[-1], model, choice[:-1])
-        if "trajectory" in used:
+        target = self._target_for(model, is_ready)
+        if (fault := self._fault(model, target, who, is_ready)) is not None:
+            if target not in self.targets or target == "regression":
+                fault += _those_that_serve(model, target)
+            raise ValueError(fault)
+        if "trajectory" in (
+            next(filter(model.offers, each), None) for each in self._choices(target)
+        ):
             return DEFAULT_WINDOW
         return _LATE_EPOCHS if "trajectory" in self.prefers and model.last.records_freely else None
+
+    def _target_for(self, model: PipelineAdapter, is_ready: bool = False) -> str:
+        """Return the first kind of target that the model may have and that can be served."""
+        targets = model.targets or sorted(self.targets)
+        served = (each for each in targets if self._fault(model, each, "", is_ready) is None)
+        return next(served, targets[0])
+
+    def _fault(self, model: PipelineAdapter, target: str, who: str, is_ready: bool) -> str | None:
+        if target not in self.targets:
+            served = " and ".join(sorted(self.targets))
+            return f"{who} serves {served}, and {model._name()} is a {target} model."
+        for choice in self._choices(target):
+            if not any(map(model.offers, choice)) and (
+                is_ready or target == "regression" or _SHOWN_BY_FIT.isdisjoint(choice)
+            ):
+                model = replace(model, known_target=target)
+                return str(refusal(who, choice[-1], model, choice[:-1]))
+        return None
+
+
+def _those_that_serve(model: PipelineAdapter, target: str) -> str:
+    """Return a sentence, after a space, with querykit's strategies that suit a model."""
+    found, kinds = set(), QueryStrategy.__subclasses__()
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        is_ours = kind.__module__.startswith("querykit.strategies.")
+        if is_ours and kind().requirements()._fault(model, target, "", False) is None:  # type: ignore[abstract]
+            found.add(f"{kind.__name__}()")
+    return f" These strategies can serve it: {', '.join(sorted(found))}."
 
 
 @dataclass(eq=False, repr=False)
@@ -133,7 +179,8 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
     ----------
     estimator : estimator, optional
         The model that :meth:`fit` clones and trains; inside a learner it is not used. Strategies
-        that need one default to ``LogisticRegression``, or to ``MLPClassifier`` for a trajectory.
+        that need one default to ``LogisticRegression``, to ``BayesianRidge`` for fractions, or to
+        an MLP for a trajectory.
     n_instances : int or float, default=1
         How many rows to choose: a count, or a share of the pool between 0 and 1, rounded to the
         nearest count of at least one.
@@ -142,7 +189,8 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
     random_state : int, RandomState or Generator, optional
         Seed for ties and for a batch chosen without a model. numpy's global state is never used.
     missing_label : object, default=-1
-        The value in ``y`` that marks an unlabelled row, besides None and NaN.
+        The value in ``y`` that marks an unlabelled row, besides None and NaN. In regression, -1
+        is a value and marks nothing.
     n_jobs : int, optional
         How many threads score chunks of the pool; -1 uses every core.
     progress : bool, optional
@@ -194,7 +242,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         Parameters
         ----------
         learner : learner or estimator
-            querykit's or modAL's ``ActiveLearner``, or a fitted classifier.
+            querykit's or modAL's ``ActiveLearner``, or a fitted model.
         X_pool : array-like, sparse matrix, DataFrame, list, tensor or dict
             The unlabelled rows. They may also be :doc:`on disk or in Dask </large_pools>`.
         n_instances : int or float, optional
@@ -215,11 +263,14 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         self._window_for(model)
         X_labeled, y = getattr(learner, "X_training", None), getattr(learner, "y_training", None)
         check_same_names(X_labeled, pool)
+        if y is not None and model.target == "multilabel" and is_multilabel(y):
+            label_format = getattr(learner, "_fitted_format", None) or LabelFormat.of(y)
+            y = label_format.encode(y, ignore_unknown=True)
         k = budget_to_count(self.n_instances if n_instances is None else n_instances, n_rows(pool))
         query = self._query(model, pool, k, X_labeled, y)
         is_excused = y is None or (isinstance(learner, ModelOwner) and model.is_untrained)
         is_unfitted = not (query.has_model or model.is_fitted() or is_excused)
-        if is_unfitted and self._needs_fit(model) and n_classes(np.asarray(y)) > 1:
+        if is_unfitted and self._needs_fit(model) and can_train(y, model.target):
             raise NotFittedError(
                 f"The learner has labels, but its {model._name()} is not fitted. Call fit."
             )
@@ -233,7 +284,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         ----------
         X : array-like, sparse matrix, DataFrame, list, tensor or dict
             Labelled and unlabelled rows.
-        y : array-like of shape (n_samples,), optional
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
             Labels, with `missing_label`, None or NaN where there is none. Without `y` every row
             is a candidate, which suits a ``FrozenEstimator``.
         **fit_params
@@ -272,7 +323,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         check_features(self, X, reset=False)
         if self._was_drawn:
             return np.zeros(n_rows(X))
-        model = model_of(self.estimator_, self._adapter)
+        model = replace(model_of(self.estimator_, self._adapter), **getattr(self, "_known", {}))
         query = self._query(model, X, n_rows(X), *getattr(self, "_labeled", (None, None)))
         query._feature_model = self._feature_model
         return self.score_pool(query, self._summary)
@@ -298,7 +349,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         is_transformer = hasattr(estimator, "transform") and not hasattr(estimator, "predict")
         if estimator is not None and (is_transformer or not hasattr(estimator, "fit")):
             raise ValueError(
-                f"The first argument of {type(self).__name__} is a classifier, not {estimator!r}. "
+                f"The first argument of {type(self).__name__} is a model, not {estimator!r}. "
                 "Give other settings by name, such as n_instances=10 or measure='margin'."
             )
         if not (embed is None or callable(embed)):
@@ -315,22 +366,29 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         return "trajectory" in self.requirements()._names()
 
     def _needs_fit(self, model: PipelineAdapter) -> bool:
-        needs = self.requirements().needs
+        needs = self.requirements()._needs(model.target)
         if needs == {"features"}:
             return getattr(self, "embed", None) is None and model.embeds
         return bool(needs)
 
     def _query(self, model: PipelineAdapter, pool: Rows, k: int, X: Rows | None, y: Any) -> Query:
         has_labels = X is not None and n_rows(X) > 0
+        y = None if not has_labels else y if sparse.issparse(y) else to_numpy(y)
+        model = replace(model, known_target=self.requirements()._target_for(model))
+        n_labels = 1
+        if model.target == "multilabel":
+            n_labels = model.n_labels or (0 if model.classes_ is None else len(model.classes_))
+        elif model.target == "regression" and has_labels and y.shape[1:] > (1,):
+            model = replace(model, scales=_scales(y))
         return Query(
             pool,
             k,
             model,
             has_model=model.is_ready(pool),
             X_labeled=indexable(X) if has_labels else None,
-            y_labeled=to_numpy(y) if has_labels else None,
+            y_labeled=y,
             _who=type(self).__name__,
-            _chunks=Chunks(self._needs_trajectory(), self.n_jobs, self.progress),
+            _chunks=Chunks(self._needs_trajectory(), self.n_jobs, self.progress, n_labels),
             _seed=self.random_state,
             _breaks_ties=self.random_tie_break,
             _embed=getattr(self, "embed", None),
@@ -343,7 +401,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
             requirements._check(model, query._who, is_ready=True)
             batch = _checked(self.select(query), query)
             is_tied = query._is_tied and query.k < n_rows(query.pool)
-            if is_tied and requirements.needs - {"features"}:
+            if is_tied and requirements._needs(query.target) - {"features", "fit"}:
                 _warn_of_ties(query._who, model)
             return batch
         is_drawn = self._needs_fit(model) and not (
@@ -352,8 +410,9 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         )
         logger.log(
             logging.WARNING if is_drawn else logging.INFO,
-            "%s has no model fitted on two or more classes yet, so this batch is model-free%s.",
+            "%s has no %s yet, so this batch is model-free%s.",
             query._who,
+            "model fitted on two or more classes" if query.target == "classification" else "model",
             ": it is drawn at random" if is_drawn else "",
         )
         return None if is_drawn else _checked(self.select(query), query)
@@ -365,14 +424,26 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         check_pool_size(n := n_rows(X))
         check_same_names(None, X)
         check_features(self, X, reset=True)
-        labeled, candidates, labels = split_by_label(y, n, self.missing_label)
-        if self.missing_label == -1 and len(candidates) and set(labels.tolist()) == {1}:
+        target = self._target_of(y)
+        labeled, candidates, labels = split_targets(
+            y, n, target or "classification", self.missing_label
+        )
+        known: dict[str, Any] = {"known_target": target}
+        if target == "multilabel":
+            labels = LabelFormat.of(labels).encode(labels) if len(labeled) else np.zeros((0, 0))
+            known["n_labels"] = labels.shape[1] or None
+        elif (
+            target != "regression"
+            and self.missing_label == -1
+            and len(candidates)
+            and set(labels.tolist()) == {1}
+        ):
             logger.warning(
                 "If y's classes are -1 and +1, set missing_label=None: -1 means no label."
             )
         X_labeled = take(X, labeled) if len(labeled) else None
         estimator, adapter = self._train(
-            X_labeled, labels, X, weights_for_rows(fit_params, labeled, n)
+            X_labeled, labels, target, X, weights_for_rows(fit_params, labeled, n)
         )
         is_exhausted = not len(candidates)
         if is_exhausted:
@@ -382,47 +453,76 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         pool = X if len(candidates) == n else (subset if is_lazy(X) else take)(X, candidates)
         chooses = prunes or not is_exhausted
         k = budget_to_count(self.n_instances, len(candidates)) if chooses else 1
-        query = self._query(model_of(estimator, adapter), pool, k, X_labeled, labels)
+        query = self._query(
+            replace(model_of(estimator, adapter), **known), pool, k, X_labeled, labels
+        )
         with rows_at(candidates, labeled):
             batch = self._select(query)
         indices, scores, self._summary = batch or query._fall_back()
         if not chooses:
+            marker = "" if target == "regression" else f"{self.missing_label!r}, "
             warnings.warn(
                 "Every row has a label, so the pool is empty and no row is chosen. Mark the "
-                f"unlabelled rows with {self.missing_label!r}, None or NaN in y.",
+                f"unlabelled rows with {marker}None or NaN in y.",
                 stacklevel=3,
             )
             indices, scores = indices[:0], scores[:0]
         if type(self).score_pool is QueryStrategy.score_pool:
             self._labeled = X_labeled, labels
         self.estimator_, self._adapter, self._was_drawn = estimator, adapter, batch is None
-        self._feature_model = query._feature_model
+        self._feature_model, self._known = (
+            query._feature_model,
+            known | {"scales": query.model.scales},
+        )
         self.indices_, self.scores_ = candidates[indices], scores
 
+    def _target_of(self, y: Any) -> str | None:
+        """Return the kind of target that the labels given to `fit` are, if that can be told."""
+        if y is None:
+            return None
+        if self.estimator is not None:
+            return model_of(self.estimator).last.target_of(y, self.missing_label)
+        served, guess = self.requirements().targets, guess_target(y, self.missing_label)
+        if guess in served or guess == "multilabel":
+            return guess
+        return "regression" if "regression" in served else "classification"
+
     def _train(
-        self, X: Rows | None, y: Array, pool: Rows, fit_params: dict[str, Any]
+        self, X: Rows | None, y: Array, target: str | None, pool: Rows, fit_params: dict[str, Any]
     ) -> tuple[Estimator | None, EstimatorAdapter | None]:
-        estimator = self._default_estimator() if self.estimator is None else clone(self.estimator)
-        options = FitOptions(window=self._window_for(model_of(estimator)), use_all_labels=True)
+        estimator = (
+            self._default_estimator(target) if self.estimator is None else clone(self.estimator)
+        )
+        if self.estimator is None and isinstance(estimator, BayesianRidge) and y.ndim > 1:
+            estimator = MultiOutputRegressor(estimator)
+        window = self._window_for(replace(model_of(estimator), known_target=target))
+        options = FitOptions(window=window, use_all_labels=True, target=target)
         if estimator is None:
             return None, None
-        if reads_pool(estimator) and (len(y) or not model_of(self.estimator).is_fitted()):
+        if reads_pool(estimator) and (X is not None or not model_of(self.estimator).is_fitted()):
             if fit_params:
-                raise TypeError(f"PoolClassifier.fit takes no keyword {next(iter(fit_params))!r}.")
+                name = model_of(estimator)._name()
+                raise TypeError(f"{name}.fit takes no keyword {next(iter(fit_params))!r}.")
             read_pool(estimator, pool, None)
-            if len(y):
-                fit_on_pool(estimator, X, y)
+            if X is not None:
+                fit_on_pool(estimator, X, padded(y) if target == "multilabel" else y)
             return estimator, None
-        if n_classes(y) < 2:
+        if not can_train(y, target):
             # A clone could not be trained, and would throw away a fit that the user has made.
             return self.estimator if model_of(self.estimator).is_fitted() else estimator, None
         return estimator, fit_in_place(estimator, X, y, options, **fit_params)
 
-    def _default_estimator(self) -> Estimator | None:
-        if self._needs_trajectory():
-            return MLPClassifier(max_iter=100, random_state=0)
-        needs_model = self.requirements().needs - {"features"}
-        return LogisticRegression(max_iter=1000) if needs_model else None
+    def _default_estimator(self, target: str | None = None) -> Estimator | None:
+        names = self.requirements()._names(target)
+        if "trajectory" in names and "std" not in names:
+            mlp = MLPRegressor if target == "regression" else MLPClassifier
+            return mlp(max_iter=100, random_state=0)
+        if not names - {"features"}:
+            return None
+        if target == "regression" or self.requirements().targets == {"regression"}:
+            return BayesianRidge()
+        linear = LogisticRegression(max_iter=1000)
+        return OneVsRestClassifier(linear) if target == "multilabel" else linear
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "indices_")
@@ -454,7 +554,7 @@ class ScoreStrategy(QueryStrategy):
         return measure.scores(measure.read(model_of(model), rows))
 
     def requirements(self) -> Requirements:
-        return Requirements(needs={self._scorer().need})
+        return Requirements._of(self._scorer())
 
     def select(self, query: Query) -> Batch:
         return self._scorer().batch(query, self._selection(query))
@@ -475,6 +575,12 @@ class ScoreStrategy(QueryStrategy):
         if measure is not None and type(self).score_rows is ScoreStrategy.score_rows:
             return measure
         return users_scores(self.score_rows, type(self).__name__, measure)
+
+
+def _scales(y: Array) -> Array:
+    """Return the standard deviation of each output, or 1 where it has none."""
+    deviations = y.astype(np.float64).std(axis=0)
+    return np.where(deviations > 1e-12 * np.abs(y).max(axis=0), deviations, 1)
 
 
 def _checked(batch: Batch, query: Query) -> Batch:
@@ -521,7 +627,9 @@ def _warn_once(message: str) -> None:
 def _warn_of_ties(who: str, model: PipelineAdapter) -> None:
     remedy = "Use a model that can learn from few labels (in boosting, lower min_samples_leaf or "
     remedy += "min_child_samples)"
-    if model.offers("members"):
+    if model.target == "regression":
+        remedy = "Teach it targets that differ, or use another model"
+    elif model.offers("members"):
         remedy = "Use members that differ, as bootstrap=True makes those of a Committee"
     _warn_once(
         f"{model._name()} gives every row of the pool the same score, so it is of no help to "

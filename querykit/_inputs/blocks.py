@@ -133,6 +133,8 @@ class Chunks:
     n_jobs: int | None
     #: None shows a bar on a terminal, once a step has taken a while.
     progress: bool | None
+    #: How many labels the model scores for each row, where a row may have several.
+    n_labels: int = 1
 
     def bar(self, task: str, total: int) -> AbstractContextManager[Callable[[int], object]]:
         return progress_bar(task, total, self.progress)
@@ -141,7 +143,8 @@ class Chunks:
         """Return the chunks of `X`."""
         n = n_rows(X)
         largest, fewest = (_LARGEST_FOR_TRAJECTORY, 4) if self.reads_trajectory else (_LARGEST, 8)
-        largest = min(largest, _MOST_VALUES // max(1, row_width(X)))
+        n_outputs = self.n_labels * (32 if self.reads_trajectory else 4)
+        largest = min(largest, _MOST_VALUES // max(1, row_width(X), n_outputs))
         return blocks(n, min(largest, _STEP * math.ceil(n / fewest / _STEP))) or [slice(0, 0)]
 
     def visit(

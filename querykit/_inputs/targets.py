@@ -80,20 +80,29 @@ def _rows_of_names(y: Any, *, is_expected: bool = False) -> list[Any] | None:
     return None if is_plain and not (has_text and isinstance(y, np.ndarray)) else list(y)
 
 
-def is_multilabel(y: Any) -> bool:
+def is_multilabel(y: Any, marker: Any = None) -> bool:
     """Tell sets of names, a sparse matrix, and two or more columns of nothing but 0 and 1."""
     if sparse.issparse(y) or _rows_of_names(y) is not None:
         return True
     cells = to_numpy(y)
     if cells.ndim != 2 or cells.shape[1] < 2 or cells.dtype.kind not in "biufO":
         return False
-    known = cells[~is_missing(cells)]
+    known = cells[~is_missing(cells, marker)]
     return bool(((known == 0) | (known == 1)).all())
 
 
-def guess_target(y: Any) -> str:
+def are_probabilities(y: Any) -> bool:
+    """Tell one-hot or soft labels: two or more columns that add up to 1 in every row."""
+    if sparse.issparse(y) or (cells := to_numpy(y)).ndim != 2 or cells.dtype.kind not in "biuf":
+        return False
+    return (
+        cells.shape[1] > 1 and (cells >= 0).all() and np.allclose(cells.sum(axis=1), 1, atol=1e-3)
+    )
+
+
+def guess_target(y: Any, marker: Any = None) -> str:
     """Return the kind of target that labels look like."""
-    if is_multilabel(y):
+    if is_multilabel(y, marker):
         return "multilabel"
     cells = np.array(to_numpy(y), ndmin=1)
     known = np.array(cells[~is_missing(cells)].tolist())

@@ -2,7 +2,7 @@
 
 from querykit._compat import moved
 from querykit.learners._active import ActiveLearner
-from querykit.learners._committee import Committee
+from querykit.learners._committee import Committee, CommitteeRegressor
 from querykit.learners._low_budget import LowBudgetLearner
 from querykit.learners._one_bit import OneBitLearner
 from querykit.learners._one_bit_questions import Question
@@ -10,6 +10,7 @@ from querykit.learners._one_bit_questions import Question
 __all__ = [
     "ActiveLearner",
     "Committee",
+    "CommitteeRegressor",
     "LowBudgetLearner",
     "OneBitLearner",
     "Question",

@@ -1,43 +1,58 @@
 """The query-and-teach loop."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from querykit._inputs.blocks import map_blocks
 from querykit._inputs.concat import concat
-from querykit._inputs.errors import logger, refuse_rows
+from querykit._inputs.errors import logger
 from querykit._inputs.labels import (
     as_labels,
-    check_one_kind,
-    concat_labels,
-    is_missing,
     n_classes,
-    narrow,
     weights_for_rows,
 )
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import check_same_names, copy_rows, indexable, n_rows, take
+from querykit._inputs.targets import LabelFormat, check_target, is_multilabel
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Seed
 from querykit.base import QueryStrategy
 from querykit.learners._answers import Answers
 from querykit.learners._base import Learner, few_labels_explained, warn_of_forgetting
 from querykit.learners._modal import ModalHooks
+from querykit.learners._targets import (
+    Targets,
+    check_model_takes,
+    check_same_target,
+    ndim,
+    target_for_default,
+)
 from querykit.learners._weights import Weights, check_keywords, is_weight, take_weights
+from querykit.models._adapter import refusal
 from querykit.models._estimator import FitOptions
 from querykit.models._fitting import fit_in_place, predict_with
+from querykit.models._multilabel import can_train, padded, per_label
 from querykit.models._pipeline import PipelineAdapter, adapter_of, has_method, model_of
-from querykit.models._pool import PoolClassifier
+from querykit.models._pool import PoolClassifier, PoolModel
 from querykit.models._pool_fitting import fit_on_pool, read_pool, reads_pool, warn_if_blind
+from querykit.models._pool_regressor import PoolRegressor
 from querykit.models._rollback import rolled_back_on_error
 from querykit.models._semi import check_takes_unlabeled, takes_unlabeled, with_blanks
+from querykit.selection._features import like
 from querykit.strategies import AutoQuery
+
+#: Several labels a row are predicted in blocks of so many answers.
+_MOST_PREDICTED = 2**22
 
 
 class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
@@ -46,10 +61,11 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     estimator : estimator, optional
-        A scikit-learn classifier, Pipeline, skorch net or :class:`~querykit.models.ModelAdapter`.
-        As in modAL it is trained in place, so give each learner its own. One that is fitted
-        already can be queried without labels. The default is a :class:`PoolClassifier`, which
-        also learns from the pool that was last queried.
+        A scikit-learn classifier or regressor, a Pipeline, a skorch net or a
+        :class:`~querykit.models.ModelAdapter`. As in modAL it is trained in place, so give each
+        learner its own. One that is fitted already can be queried without labels. The default is
+        a :class:`PoolClassifier` or a :class:`PoolRegressor`, as the labels suggest. Both also
+        learn from the pool that was last queried.
     query_strategy : strategy or callable, optional
         One of querykit's strategies, or a function ``(learner, X_pool, **kwargs)`` that returns
         positions or ``(positions, metrics)``. The default is :class:`AutoQuery`.
@@ -60,6 +76,9 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
     on_transformed : bool, default=False
         Tells modAL's strategy functions to measure distances on a Pipeline's transformed
         features. querykit's strategies always do.
+    target : {"classification", "multilabel", "regression"}, optional
+        The kind of target. By default the model and the labels show it. Give it for measurements
+        that are whole numbers, if there is no estimator.
     random_state : int, RandomState or Generator, optional
         Seed for bootstrap samples, for a skorch net's training, and for a strategy whose own
         ``random_state`` is None.
@@ -81,6 +100,14 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
     #: The sample weights that were given with the labelled rows.
     _weights: Weights = {}  # noqa: RUF012
     _has_its_rows = False
+    target: str | None = None
+    #: What is known of the stored labels, and what a campaign or a study has declared of all.
+    _targets = Targets()
+    _promised: Targets | None = None
+    #: The labels that the model's columns stand for. Stored rows may have brought more since.
+    _fitted_format: LabelFormat | None = None
+    #: The estimator, if the learner chose it and may change it to suit the labels.
+    _default: Estimator | None = None
 
     def __init__(
         self,
@@ -91,6 +118,7 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         bootstrap_init: bool = False,
         on_transformed: bool = False,
         *,
+        target: str | None = None,
         random_state: Seed = None,
         **fit_kwargs: Any,
     ) -> None:
@@ -108,7 +136,9 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         self.y_training: Any = None
         self.bootstrap_init = bootstrap_init
         self.on_transformed = on_transformed
+        self.target = target
         self.random_state = random_state
+        self._default = self.estimator if estimator is None else None
         self._adapter = adapter_of(self.estimator)
         warn_if_blind(self.estimator)
         self._has_trained = False
@@ -116,7 +146,11 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         self._sole_class: DummyClassifier | None = None
         # modAL's switch for a NaN check that querykit leaves to the model.
         fit_kwargs.pop("force_all_finite", None)
-        self._window()
+        strategy = self._strategy()
+        served = strategy.requirements().targets if isinstance(strategy, QueryStrategy) else None
+        if estimator is None and target is None and served == {"regression"}:
+            self._promised = Targets("regression")
+        self._use(self._declared())
         if (X_training is None) != (y_training is None):
             raise ValueError("X_training and y_training go together: pass both or neither.")
         if X_training is not None:
@@ -176,7 +210,8 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X, y : array-like
-            The new rows and their labels. Here -1 is a label like any other.
+            The new rows and their labels: a class or a number each, a row of numbers, a row of a
+            dense or sparse 0/1 matrix, or a set of names. Here -1 is a label like any other.
         bootstrap : bool, default=False
             Train on a sample drawn with replacement.
         only_new : bool, default=False
@@ -191,9 +226,22 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             Passed to the estimator's ``fit``, this once. ``sample_weight`` is for the new rows
             or for all, and stays with them through every later fit. Other rows weigh 1.
         """
-        X, y = self._checked(X, y, X_unlabeled)
-        n_old = 0 if self.y_training is None else len(self.y_training)
-        weights = take_weights(self._weights, fit_kwargs, n_old, len(y), self.estimator)
+        with _unchanged_on_error(self):
+            X, y = self._checked(X, y, X_unlabeled, self.y_training)
+            self._add(X, y, bootstrap, only_new, refit, X_unlabeled, fit_kwargs)
+
+    def _add(
+        self,
+        X: Rows,
+        y: Any,
+        bootstrap: bool,
+        only_new: bool,
+        refit: bool,
+        X_unlabeled: Rows | None,
+        fit_kwargs: dict[str, Any],
+    ) -> None:
+        n_old = 0 if self.y_training is None else n_rows(self.y_training)
+        weights = take_weights(self._weights, fit_kwargs, n_old, n_rows(y), self.estimator)
         unused = [*fit_kwargs, *["X_unlabeled"] * (X_unlabeled is not None)]
         if unused and not refit:
             raise ValueError(
@@ -201,19 +249,22 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
                 "is kept. Pass the rest to the later call of teach or refit."
             )
         check_keywords(self.estimator, [*weights, *fit_kwargs])
-        if not len(y):
+        if not n_rows(y):
             return
         all_X, all_y = X, y
         if self.X_training is not None:
-            all_X, all_y = concat(self.X_training, X), concat_labels(self.y_training, y)
+            all_X, all_y = concat(self.X_training, X), self._targets.joined(self.y_training, y)
         has_model, start = self._has_model(), 0
         resume = refit and only_new and has_model and not reads_pool(self.estimator)
-        if resume and self._model().last.can_go_on(all_y[n_old:]):
+        then, now = self._fitted_format, self._targets.format
+        is_wider = then is not None and now is not None and len(then.names) < len(now.names)
+        if resume and not is_wider and self._model().last.can_go_on(self._targets.encoded(y)):
             start = n_old
         elif resume:
             logger.warning("only_new is passed over: a warm start needs the same classes again.")
         if not resume and self._lacks_classes(all_y):
-            self._sole_class = None if has_model else _predict_always(all_y)
+            if not has_model:
+                self._predict_always(all_y)
         elif refit:
             self._check_loss(all_y[start:], resume)
             params = fit_kwargs | {name: each[start:] for name, each in weights.items()}
@@ -231,15 +282,17 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         **fit_kwargs: Any,
     ) -> Self:
         """Replace all labelled rows by these, and train on them and on any `X_unlabeled`."""
-        X, y = self._checked(X, y, X_unlabeled)
-        if not len(y):
-            raise ValueError("fit needs at least one labelled row, and X is empty.")
-        weights = take_weights({}, fit_kwargs, 0, len(y), self.estimator)
-        check_keywords(self.estimator, [*weights, *fit_kwargs])
-        if self._lacks_classes(y):
-            self._sole_class = _predict_always(y)
-        else:
-            self._train(X, y, bootstrap, False, fit_kwargs | weights, X_unlabeled)
+        with _unchanged_on_error(self):
+            # The stored labels keep their names and form when they are trained on again.
+            X, y = self._checked(X, y, X_unlabeled, y if y is self.y_training else None)
+            if not n_rows(y):
+                raise ValueError("fit needs at least one labelled row, and X is empty.")
+            weights = take_weights({}, fit_kwargs, 0, n_rows(y), self.estimator)
+            check_keywords(self.estimator, [*weights, *fit_kwargs])
+            if self._lacks_classes(y):
+                self._predict_always(y)
+            else:
+                self._train(X, y, bootstrap, False, fit_kwargs | weights, X_unlabeled)
         self.X_training, self.y_training, self._weights = X, y, weights
         return self
 
@@ -250,7 +303,7 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         if self.X_training is None:
             raise ValueError("The learner has no labels to train on. Call teach first.")
         X, y = self.X_training, self.y_training
-        weights = take_weights(self._weights, fit_kwargs, len(y), 0, self.estimator)
+        weights = take_weights(self._weights, fit_kwargs, n_rows(y), 0, self.estimator)
         check_keywords(self.estimator, [*weights, *fit_kwargs])
         if not self._lacks_classes(y):
             self._check_loss(y, resume=False)
@@ -258,26 +311,89 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         self._weights = weights
 
     def predict(self, X: Rows, **predict_kwargs: Any) -> Any:
-        """Return a label for each row, of the type that was taught."""
-        return self._predict("predict", X, **predict_kwargs)
+        """Return a label for each row, of the type and in the form that was taught.
+
+        With ``return_std=True``, a regressor also returns each value's standard deviation: its own,
+        or else that of its trees, members or dropout passes.
+        """
+        self._prepare(X)
+        model = self._model()
+        if predict_kwargs.get("return_std") and model.target == "regression":
+            is_native = model.last.has_own_std and hasattr(model.estimator, "predict")
+            if not is_native or model.last.predicts or hasattr(model.estimator, "estimators_"):
+                del predict_kwargs["return_std"]
+                values = self._predict("predict", X, **predict_kwargs)
+                if not model.offers("std"):
+                    raise refusal("return_std", "std", model)
+                return values, model.predict_std(X).reshape(np.shape(values))
+        if (label_format := self._fitted_format) is None:
+            return self._predict("predict", X, **predict_kwargs)
+        X = indexable(X)
+
+        def predict(block: slice) -> Any:
+            return label_format.decode(self._predict("predict", take(X, block), **predict_kwargs))
+
+        labels = map_blocks(predict, n_rows(X), _MOST_PREDICTED // max(64, len(label_format.names)))
+        return label_format.matrix_type(labels) if label_format.matrix_type else labels
 
     @available_if(lambda self: has_method(self.estimator, "proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Rows, **predict_proba_kwargs: Any) -> Any:
-        """Return each row's probabilities, with one column per entry of :attr:`classes_`."""
-        return self._predict("predict_proba", X, **predict_proba_kwargs)
+        """Return each row's probabilities, with one column per entry of :attr:`classes_`.
+
+        After a dense 0/1 matrix they are the estimator's own, which for a forest and
+        ``MultiOutputClassifier`` is a list with an array for each label.
+        """
+        proba = self._predict("predict_proba", X, **predict_proba_kwargs)
+        if (label_format := self._own_format()) is None:
+            return proba
+        sole = self._sole_class
+        classes = self._model().classes_ if sole is None else sole.classes_
+        return per_label(proba, classes)[:, : len(label_format.names)]
 
     @available_if(lambda self: has_method(self.estimator, "decision"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Rows) -> Any:
         """Return the estimator's decision values, if it has any."""
-        return self._predict("decision_function", X)
+        values = self._predict("decision_function", X)
+        label_format = self._own_format()
+        return values if label_format is None else values[:, : len(label_format.names)]
 
     def score(self, X: Rows, y: Any, **score_kwargs: Any) -> Any:
-        """Return the estimator's own score, which for a classifier is its accuracy."""
-        return self._predict("score", X, y, **score_kwargs)
+        """Return the estimator's own score, which is accuracy, or R² for a regressor.
+
+        With several labels a row, it is the share of rows that have them all right.
+        """
+        self._prepare(X)
+        if (label_format := self._own_format()) is None:
+            return self._predict("score", X, y, **score_kwargs)
+        label_format = label_format.widened(y)
+        truth, predicted = (padded(label_format.encode(each)) for each in (y, self.predict(X)))
+        return accuracy_score(truth, predicted, **score_kwargs)
+
+    def _own_format(self) -> LabelFormat | None:
+        """Return the format of several labels, unless the estimator's own answers suit it."""
+        label_format = self._fitted_format
+        is_plain = (
+            label_format is not None and label_format.is_dense and len(label_format.names) > 1
+        )
+        return None if is_plain and self._sole_class is None else label_format
+
+    @property
+    def target_(self) -> str | None:
+        """The kind of target, or None until the model or the labels show it."""
+        targets = self._model().targets
+        is_open = (
+            self._targets.kind is None and self.estimator is self._default and not self._has_model()
+        )
+        if is_open or not targets or (targets[0] == "classification" and len(targets) > 1):
+            return None
+        return targets[0]
 
     @property
     def classes_(self) -> Array:
         """The label of each column of :meth:`predict_proba`."""
+        label_format = self._own_format() if self._fitted_format else self._targets.format
+        if label_format is not None:
+            return label_format.names
         sole, model = self._sole_class, self._model()
         is_unknown = model.classes_ is None and model.offers("net") and self._has_model()
         if is_unknown and self.X_training is not None:
@@ -288,7 +404,12 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
 
     def _model(self) -> PipelineAdapter:
         model = model_of(self.estimator, self._adapter)
-        return model if self._sole_class is None else replace(model, is_untrained=True)
+        return replace(
+            model,
+            is_untrained=model.is_untrained or self._sole_class is not None,
+            known_target=self._targets.kind,
+            n_labels=self._fitted_format and len(self._fitted_format.names),
+        )
 
     def _has_model(self) -> bool:
         model = self._model()
@@ -319,15 +440,19 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
                 self._has_trained = self._adapter.knows_classes
 
     def _reads_pool(self) -> bool:
-        if not (isinstance(self._model().estimator, PoolClassifier) and reads_pool(self.estimator)):
+        if not (isinstance(self._model().estimator, PoolModel) and reads_pool(self.estimator)):
             return False
         # A model that came fitted would lose labels that the learner does not have.
         return self._trained_it() or not self._has_model()
 
     def _check_loss(self, y: Array, resume: bool) -> None:
         """Warn of a fit that would lose training done elsewhere, or refuse it."""
-        model = self._model()
-        if not model.last.can_go_on(y) and (lost := set(model.classes_) - set(y.tolist())):
+        model, y = self._model(), self._targets.encoded(y)
+        if (
+            y.ndim == 1
+            and not model.last.can_go_on(y)
+            and (lost := set(model.classes_) - set(y.tolist()))
+        ):
             raise ValueError(
                 f"{model._name()} can only warm-start on all of its classes, and the labels lack "
                 f"{np.array(sorted(lost)).tolist()}. Give the learner the rows that it was trained "
@@ -346,14 +471,15 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
 
     def _replace_labels(self, X: Rows, y: Array, kept: Indices, **options: Any) -> None:
         """Train afresh on `X`, which starts with the labelled rows at `kept`."""
-        rest = np.ones(len(y) - len(kept))
+        rest = np.ones(n_rows(y) - len(kept))
         self.fit(X, y, **options, **{k: np.r_[w[kept], rest] for k, w in self._weights.items()})
 
     def _forget_labels(self) -> None:
         """Go back to having no labels. A pool model keeps its work on the pool."""
         self.X_training, self.y_training, self._weights = None, None, {}
         model = self._model().estimator
-        if isinstance(model, PoolClassifier) and hasattr(model, "_views"):
+        self._targets, self._fitted_format = self._declared(), None
+        if isinstance(model, PoolModel) and hasattr(model, "_views"):
             model._forget_labels()
             self._adapter, self._sole_class = adapter_of(self.estimator), None
             self._has_trained = self._adapter.knows_classes
@@ -361,23 +487,91 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             # Unfitted, so that nothing is predicted until there are labels again.
             self._sole_class = DummyClassifier()
 
-    def _checked(self, X: Rows, y: Any, X_unlabeled: Rows | None = None) -> tuple[Rows, Array]:
+    def _checked(self, X: Rows, y: Any, X_unlabeled: Rows | None, old: Any) -> tuple[Rows, Any]:
+        """Return copies of rows and labels that are to follow the `old`, and note their kind."""
         if X_unlabeled is not None:
             check_takes_unlabeled(self.estimator)
         _warn_if_misaligned(X, y)
         X = indexable(X)
-        labels = as_labels(y, n_rows(X), flatten=self._model().last.is_classifier)
-        refuse_rows(
-            is_missing(labels).any(axis=tuple(range(1, labels.ndim))),
-            "Missing labels (None or NaN)",
-            "Teach only the rows that have a label.",
-        )
-        check_one_kind(labels)
-        return copy_rows(X), narrow(labels)
+        if y is None or not (n := n_rows(X)):
+            return copy_rows(X), as_labels(np.zeros(y.shape[0]) if issparse(y) else y, n_rows(X))
+        known = self._targets if old is not None else self._declared()
+        if old is not None and known.kind is None:
+            known = self._with_kind(known, None, old).read(old, n_rows(old), **self._reading())[0]
+        self._use(self._with_kind(known, old, y))
+        self._targets, labels = self._targets.read(y, n, **self._reading())
+        return copy_rows(X), labels
 
-    def _lacks_classes(self, y: Array) -> bool:
+    def _declared(self) -> Targets:
+        """Return what is known of the labels before there are any."""
+        check_target(self.target)
+        return self._promised or Targets(self.target)
+
+    def _with_kind(self, known: Targets, old: Any, y: Any) -> Targets:
+        if self._declared().kind is not None or known.kind in ("multilabel", "regression"):
+            if known.kind != "multilabel" and ndim(y) < 2:
+                check_same_target(known.kind, "multilabel" if is_multilabel(y) else None)
+            return known
+        if self.estimator is self._default:
+            kind: str | None = target_for_default(old, y)
+        else:
+            kind = model_of(self.estimator, self._adapter).last.target_of(y)
+        if kind == "multilabel" and ndim(old) == 1:
+            check_same_target(known.kind, kind)
+        return replace(known, kind=kind)
+
+    def _reading(self) -> dict[str, bool]:
+        strategy = self._strategy()
+        is_blind = not isinstance(strategy, QueryStrategy) or (
+            strategy.requirements().needs <= {"features"}
+        )
+        return {
+            "flatten": self._model().last.is_classifier,
+            "takes_any": is_blind and self._declared().kind is None,
+        }
+
+    def _use(self, targets: Targets) -> None:
+        """Take on a kind of target, unless the model or the strategy cannot serve it."""
+        self._targets, old = targets, self.estimator
+        kind = PoolRegressor if targets.kind == "regression" else PoolClassifier
+        if old is self._default and not isinstance(old, kind):
+            self.estimator = self._default = kind(random_state=old.random_state)
+            self.estimator._take_pool(old)
+            self._adapter, self._has_trained = adapter_of(self.estimator), False
+            self._sole_class = self._fitted_format = None
+        check_model_takes(self._model().last, targets.kind)
+        self._window()
+
+    def _set_target(self, target: str, classes: list[Any] | None = None) -> None:
+        check_target(target)
+        check_same_target(self.target, target)
+        known = replace(self._targets, kind=target)
+        if self.y_training is not None and not (
+            target == "regression" and self.estimator is self._default
+        ):
+            check_same_target(self.target_, target)
+        if target == "multilabel" and classes:
+            label_format = known.format or LabelFormat(np.zeros(0, object), frozenset)
+            known = replace(known, format=label_format.widened([set(classes)]))
+        with _unchanged_on_error(self):
+            self._use(known)
+            self._promised = known
+
+    def _lacks_classes(self, y: Any) -> bool:
         model = self._model().last
-        return y.ndim == 1 and model.is_classifier and n_classes(y) < 2 and not model.knows_classes
+        if self._targets.format is not None:
+            matrix = self._targets.encoded(y)
+            # A function may ask the estimator itself, so that is trained whenever it can be.
+            is_ours = isinstance(self._strategy(), QueryStrategy)
+            return not can_train(matrix, "multilabel") if is_ours else not matrix.shape[1]
+        is_class = y.ndim == 1 and model.is_classifier and self._targets.kind != "regression"
+        return is_class and n_classes(y) < 2 and not model.knows_classes
+
+    def _predict_always(self, y: Any) -> None:
+        """Let a constant predict in the estimator's place."""
+        self._fitted_format, y = self._targets.format, self._targets.encoded(y)
+        y = y if self._fitted_format is None else padded(like(y[[0]], False))
+        self._sole_class = DummyClassifier().fit(np.zeros((len(y), 1)), y)
 
     def _train(
         self,
@@ -388,16 +582,17 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         params: Any,
         pool: Rows | None = None,
     ) -> None:
-        rng = self._rng() if resume else make_rng(self.random_state, len(y))
+        rng = self._rng() if resume else make_rng(self.random_state, n_rows(y))
         seed = None if self.random_state is None else int(rng.integers(2**63))
         if bootstrap:
             sample = self._bootstrap(y, rng)
-            X, y, params = take(X, sample), y[sample], weights_for_rows(params, sample, len(y))
+            X, y, params = take(X, sample), y[sample], weights_for_rows(params, sample, n_rows(y))
+        y, label_format = self._targets.encoded(y), self._targets.format
         if reads_pool(self.estimator):
             with rolled_back_on_error(self.estimator):
-                fit_on_pool(self.estimator, X, y, pool, **params)
+                fit_on_pool(self.estimator, X, padded(y) if label_format else y, pool, **params)
             self._adapter = adapter_of(self.estimator)
-            self._has_trained, self._sole_class = True, None
+            self._has_trained, self._sole_class, self._fitted_format = True, None, label_format
             return
         if pool is not None and n_rows(pool := indexable(pool)):
             X, y = concat(X, pool), with_blanks(y, n_rows(pool))
@@ -409,14 +604,20 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             use_all_labels=True,
             seed=seed,
             only_blanks_are_missing=True,
+            target=None
+            if self._targets.kind == "multilabel" and not label_format
+            else self._targets.kind,
         )
-        with rolled_back_on_error(self.estimator), few_labels_explained(y, self._way_to_labels):
+        with (
+            rolled_back_on_error(self.estimator),
+            few_labels_explained(y, self._way_to_labels, options.target),
+        ):
             self._adapter = fit_in_place(self.estimator, X, y, options, self._adapter, **params)
-        self._has_trained, self._sole_class = True, None
+        self._has_trained, self._sole_class, self._fitted_format = True, None, label_format
 
     def _bootstrap(self, y: Array, rng: np.random.Generator) -> Indices:
         while True:
-            sample = rng.integers(len(y), size=len(y))
+            sample = rng.integers(n_rows(y), size=n_rows(y))
             # A classifier would refuse an unlucky sample of one class.
             if self._lacks_classes(y) or not self._lacks_classes(y[sample]):
                 return sample
@@ -434,6 +635,8 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         params = self.get_params(deep=False)
         X, y = params.pop("X_training"), params.pop("y_training")
         twin = type(self)(**clone(params, safe=False))
+        twin._targets, twin._promised = self._targets, self._promised
+        twin._default = twin.estimator if self.estimator is self._default else None
         twin.X_training, twin.y_training, twin._weights = X, y, self._weights
         return twin
 
@@ -458,5 +661,11 @@ def _warn_if_misaligned(X: Rows, y: Any) -> None:
         )
 
 
-def _predict_always(y: Array) -> DummyClassifier:
-    return DummyClassifier().fit(np.zeros((len(y), 1)), y)
+@contextmanager
+def _unchanged_on_error(learner: ActiveLearner) -> Iterator[None]:
+    before = dict(vars(learner))
+    try:
+        yield
+    except BaseException:
+        learner.__dict__ = before
+        raise

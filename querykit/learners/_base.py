@@ -16,7 +16,8 @@ import numpy as np
 from querykit._inputs.errors import BadRowsError
 from querykit._inputs.lazy import LazyRows
 from querykit._inputs.params import budget_to_count, check_budget, make_rng
-from querykit._inputs.rows import check_same_names, lazily, loaded, subset, take
+from querykit._inputs.rows import check_same_names, lazily, loaded, n_rows, subset, take
+from querykit._inputs.targets import LabelFormat, is_multilabel
 from querykit._inputs.types import Array, Rows, Seed
 from querykit.base import QueryStrategy
 from querykit.learners._answers import Answers
@@ -48,6 +49,18 @@ class Learner(ModelOwner):
         "Store labels with teach(X, y, refit=False), and ask for more with "
         "query(pool, strategy=RandomQuery())."
     )
+
+    @property
+    def target_(self) -> str | None:
+        """The kind of target."""
+        return "classification"
+
+    def _set_target(self, target: str, classes: list[Any] | None = None) -> None:
+        """Declare the kind of target, and any names of several labels, or refuse it."""
+        if target != self.target_:
+            raise ValueError(
+                f"{type(self).__name__} serves {self.target_}, not {target}. Use an ActiveLearner."
+            )
 
     # A campaign calls the next six methods and `predict`, whatever its learner is.
 
@@ -103,7 +116,9 @@ class Learner(ModelOwner):
 
     def _rng(self) -> np.random.Generator:
         """Return a generator that differs between rounds, and is the same for a clone."""
-        return make_rng(self.random_state, 0 if self.y_training is None else len(self.y_training))
+        return make_rng(
+            self.random_state, 0 if self.y_training is None else n_rows(self.y_training)
+        )
 
     def _prepare(self, X: Rows) -> None:
         """Get ready to predict on these rows."""
@@ -168,7 +183,7 @@ class Learner(ModelOwner):
         except ValueError:
             X, model = self.X_training, self._model()
             if X is not None and model.is_ready(X) and hasattr(model.estimator, "predict"):
-                with few_labels_explained(self.y_training, self._way_to_labels):
+                with few_labels_explained(self.y_training, self._way_to_labels, model.target):
                     model.predict(take(X, slice(1)))
             raise
 
@@ -208,7 +223,7 @@ def checked_strategy(strategy: Any) -> Callable[..., Any]:
 
 
 @contextmanager
-def few_labels_explained(y: Array, remedy: str) -> Iterator[None]:
+def few_labels_explained(y: Array, remedy: str, target: str | None = None) -> Iterator[None]:
     """Add the remedy to an error of the model's that more labels may cure.
 
     Libraries have no exception for this. So it is any ValueError from outside querykit while a
@@ -223,14 +238,26 @@ def few_labels_explained(y: Array, remedy: str) -> Iterator[None]:
         in_adapter = any(isinstance(each.f_locals.get("self"), CustomAdapter) for each in frames)
         if in_adapter and not _is_in("sklearn", frames[-1]):
             is_other = not _ASKS_FOR_LABELS.search(str(error))
-        counts = Counter(label for label in np.ravel(y).tolist() if label is not None)
-        if not (_is_in("querykit", frames[-1]) or is_other or min(counts.values()) > _FEW_LABELS):
+        fewest, of_what = _fewest(y, target)
+        if not (_is_in("querykit", frames[-1]) or is_other or fewest > _FEW_LABELS):
             vars(error)["model_message"] = message = str(error).strip()
             error.args = (
-                f"{message}\nThe model may need more labels: the rarest class has "
-                f"{min(counts.values())}. {remedy} A Campaign does so by itself.",
+                f"{message}\nThe model may need more labels: {of_what} has "
+                f"{fewest}. {remedy} A Campaign does so by itself.",
             )
         raise
+
+
+def _fewest(y: Any, target: str | None) -> tuple[int, str]:
+    """Count the labels of whatever has the fewest, and name that."""
+    if target == "regression":
+        return n_rows(y), "it"
+    if target == "multilabel" and is_multilabel(y):
+        counts = np.ravel(LabelFormat.of(y).encode(y).sum(axis=0))
+        return int(counts[counts > 0].min(initial=n_rows(y))), "the rarest label"
+    return min(
+        Counter(x for x in np.ravel(y).tolist() if x is not None).values()
+    ), "the rarest class"
 
 
 def _is_in(package: str, frame: Any) -> bool:
@@ -244,7 +271,7 @@ def warn_of_forgetting(model: PipelineAdapter, y: Array, resume: bool = False) -
         is_ours = [_is_in("querykit", frame) for frame, _ in callers]
         warnings.warn(
             f"This {model._name()} was fitted before the learner got it, and will now be trained "
-            f"afresh on the learner's {len(y)} labels alone. To keep what it knows, give the "
+            f"afresh on the learner's {n_rows(y)} labels alone. To keep what it knows, give the "
             "learner its rows as X_training= and y_training=, or set warm_start=True on a net, "
             "MLPClassifier or SGDClassifier that knows every class, and teach with only_new=True. "
             "To start afresh on purpose, pass clone(model).",

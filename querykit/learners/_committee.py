@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
@@ -24,34 +24,20 @@ from querykit.learners._members import (
     union,
     voting_model,
 )
-from querykit.models._committee import CommitteeAdapter
+from querykit.models._committee import CommitteeAdapter, RegressorsAdapter
 from querykit.models._estimator import FitOptions
 from querykit.models._fitting import Recorder
 from querykit.models._pipeline import PipelineAdapter
 from querykit.strategies import TopRank
 
 
-class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ignore[misc]
-    """Learners that are taught together, and a strategy that looks at where they disagree.
+class BaseCommittee(Learner, Recorder, BaseEstimator):  # type: ignore[misc]
+    """What committees of classifiers and of regressors share: training and querying together."""
 
-    Iterating gives the members, and ``len`` counts them. :doc:`/committee` has an example.
-
-    Parameters
-    ----------
-    learners : list of ActiveLearner
-        Two or more, each with a classifier of its own. They are trained in place, and may start
-        with different labels, different classes or none. Their own strategies are not asked.
-    query_strategy : strategy or callable, optional
-        As for :class:`ActiveLearner`. The default is ``TopRank(measure="vote_entropy")``. A
-        strategy for one model sees the members' mean probabilities and the first one's features.
-    on_transformed : bool, default=False
-        As for :class:`ActiveLearner`.
-    learner_list : list of ActiveLearner, optional
-        modAL's name for `learners`.
-    random_state : int, RandomState or Generator, optional
-        Seed for the strategy and for the members, where their own ``random_state`` is None.
-    """
-
+    #: The members' kind of target, their adapter, and the measure of the default strategy.
+    _target = "classification"
+    _adapter_type = CommitteeAdapter
+    _measure = "vote_entropy"
     #: Whether the latest training was on bootstrap samples. None leaves it to ``bootstrap_init``.
     _is_bagged: bool | None = None
 
@@ -66,9 +52,11 @@ class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ign
     ) -> None:
         if learners is not None and learner_list is not None:
             raise ValueError("learner_list is another name for learners: pass only one of them.")
-        self.learners = checked_members(learner_list if learners is None else learners)
+        self.learners = checked_members(
+            learner_list if learners is None else learners, self._target
+        )
         self.query_strategy = (
-            TopRank(measure="vote_entropy") if query_strategy is None else query_strategy
+            TopRank(measure=self._measure) if query_strategy is None else query_strategy
         )
         self.on_transformed = on_transformed
         self.random_state = random_state
@@ -119,33 +107,6 @@ class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ign
         """Train every member on a bootstrap sample of its labelled rows."""
         self.refit(bootstrap=True, **kwargs)
 
-    def vote(self, X: Rows, **predict_kwargs: Any) -> Array:
-        """Return each member's label for each row, with shape (n_samples, n_members)."""
-        self._adapter_for(X)
-        return np.column_stack([member.predict(X, **predict_kwargs) for member in self])
-
-    def vote_proba(self, X: Rows, **predict_proba_kwargs: Any) -> Array:
-        """Return each member's probabilities, with shape (n_samples, n_members, n_classes).
-
-        A class that a member does not know gets 0. A member without ``predict_proba`` gives 1 to
-        the class it predicts.
-        """
-        members = self._adapter_for(X).member_proba(indexable(X), **predict_proba_kwargs)
-        return np.stack(list(members), axis=1)
-
-    def predict_proba(self, X: Rows, **predict_proba_kwargs: Any) -> Array:
-        """Return the members' mean probabilities, with one column per entry of :attr:`classes_`."""
-        return self._adapter_for(X).predict_proba(indexable(X), **predict_proba_kwargs)
-
-    def predict(self, X: Rows, **predict_proba_kwargs: Any) -> Any:
-        """Return the label with the highest mean probability."""
-        return self._adapter_for(X).predict(indexable(X), **predict_proba_kwargs)
-
-    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of :meth:`predict`."""
-        labels = narrow(as_labels(y, n_rows(X)))
-        return float(accuracy_score(labels, self.predict(X), sample_weight=sample_weight))
-
     def transform_without_estimating(self, X: Rows) -> Rows:
         """Return the rows as each member's last step receives them, side by side."""
         parts = [member.transform_without_estimating(X) for member in self]
@@ -154,14 +115,9 @@ class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ign
         return np.hstack(parts)
 
     @property
-    def classes_(self) -> Any:
-        """Every label that a member knows, sorted. None until every member can predict."""
-        return self._model().classes_ if self.__sklearn_is_fitted__() else None
-
-    @property
-    def n_classes_(self) -> int:
-        """The length of :attr:`classes_`, or 0."""
-        return 0 if (classes := self.classes_) is None else len(classes)
+    def target_(self) -> str:
+        """The kind of target."""
+        return self._target
 
     @property
     def learner_list(self) -> list[ActiveLearner]:
@@ -169,7 +125,7 @@ class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ign
 
     @learner_list.setter
     def learner_list(self, learners: list[ActiveLearner]) -> None:
-        self.learners = checked_members(learners)
+        self.learners = checked_members(learners, self._target)
 
     @property
     def X_training(self) -> Rows:
@@ -192,7 +148,7 @@ class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ign
         return union(parts) if parts else (None, None)
 
     def _model(self) -> PipelineAdapter:
-        adapter = CommitteeAdapter(self, [voting_model(member) for member in self])
+        adapter = self._adapter_type(self, [voting_model(member) for member in self])
         if self.__sklearn_is_fitted__() and any(member._has_model() for member in self):
             return PipelineAdapter([], adapter)
         # A cold start takes its features from these transformers.
@@ -206,10 +162,10 @@ class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ign
             if not member.__sklearn_is_fitted__():
                 raise NotFittedError(f"Member {place} has no model yet. Call teach or fit first.")
             check_same_names(member.X_training, X)
-        return CommitteeAdapter(self, [voting_model(member) for member in self])
+        return self._adapter_type(self, [voting_model(member) for member in self])
 
     def _rng(self) -> np.random.Generator:
-        counts = [len(each.y_training) for each in self if each.y_training is not None]
+        counts = [n_rows(each.y_training) for each in self if each.y_training is not None]
         return make_rng(self.random_state, max(counts, default=0))
 
     def _training(
@@ -262,3 +218,87 @@ class Committee(ClassifierMixin, Learner, Recorder, BaseEstimator):  # type: ign
 
     def __sklearn_is_fitted__(self) -> bool:
         return all(member.__sklearn_is_fitted__() for member in self)
+
+
+class Committee(ClassifierMixin, BaseCommittee):  # type: ignore[misc]
+    """Learners that are taught together, and a strategy that looks at where they disagree.
+
+    Iterating gives the members, and ``len`` counts them. :doc:`/committee` has an example.
+
+    Parameters
+    ----------
+    learners : list of ActiveLearner
+        Two or more, each with a classifier of its own. They are trained in place, and may start
+        with different labels, different classes or none. Their own strategies are not asked.
+    query_strategy : strategy or callable, optional
+        As for :class:`ActiveLearner`. The default is ``TopRank(measure="vote_entropy")``. A
+        strategy for one model sees the members' mean probabilities and the first one's features.
+    on_transformed : bool, default=False
+        As for :class:`ActiveLearner`.
+    learner_list : list of ActiveLearner, optional
+        modAL's name for `learners`.
+    random_state : int, RandomState or Generator, optional
+        Seed for the strategy and for the members, where their own ``random_state`` is None.
+    """
+
+    def vote(self, X: Rows, **predict_kwargs: Any) -> Array:
+        """Return each member's label for each row, with shape (n_samples, n_members)."""
+        self._adapter_for(X)
+        return np.column_stack([member.predict(X, **predict_kwargs) for member in self])
+
+    def vote_proba(self, X: Rows, **predict_proba_kwargs: Any) -> Array:
+        """Return each member's probabilities, with shape (n_samples, n_members, n_classes).
+
+        A class that a member does not know gets 0. A member without ``predict_proba`` gives 1 to
+        the class it predicts.
+        """
+        members = self._adapter_for(X).member_proba(indexable(X), **predict_proba_kwargs)
+        return np.stack(list(members), axis=1)
+
+    def predict_proba(self, X: Rows, **predict_proba_kwargs: Any) -> Array:
+        """Return the members' mean probabilities, with one column per entry of :attr:`classes_`."""
+        return self._adapter_for(X).predict_proba(indexable(X), **predict_proba_kwargs)
+
+    def predict(self, X: Rows, **predict_proba_kwargs: Any) -> Any:
+        """Return the label with the highest mean probability."""
+        return self._adapter_for(X).predict(indexable(X), **predict_proba_kwargs)
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of :meth:`predict`."""
+        labels = narrow(as_labels(y, n_rows(X)))
+        return float(accuracy_score(labels, self.predict(X), sample_weight=sample_weight))
+
+    @property
+    def classes_(self) -> Any:
+        """Every label that a member knows, sorted. None until every member can predict."""
+        return self._model().classes_ if self.__sklearn_is_fitted__() else None
+
+    @property
+    def n_classes_(self) -> int:
+        """The length of :attr:`classes_`, or 0."""
+        return 0 if (classes := self.classes_) is None else len(classes)
+
+
+class CommitteeRegressor(RegressorMixin, BaseCommittee):  # type: ignore[misc]
+    """Regressors that are taught together, and asked where their values lie furthest apart.
+
+    The parameters and the other methods are those of :class:`Committee`. The default strategy is
+    ``TopRank(measure="spread")``. :doc:`/regression` has an example.
+    """
+
+    _target = "regression"
+    _adapter_type = RegressorsAdapter
+    _measure = "spread"
+
+    def vote(self, X: Rows, **predict_kwargs: Any) -> Array:
+        """Return each member's value for each row, with shape (n_samples, n_members).
+
+        Several outputs add a last axis.
+        """
+        values = self._adapter_for(X).member_predict(indexable(X), **predict_kwargs)
+        return np.stack(list(values), axis=1)
+
+    def predict(self, X: Rows, return_std: bool = False, **predict_kwargs: Any) -> Any:
+        """Return the members' mean and, with `return_std`, their standard deviation."""
+        votes = self.vote(X, **predict_kwargs)
+        return (votes.mean(axis=1), votes.std(axis=1)) if return_std else votes.mean(axis=1)

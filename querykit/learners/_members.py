@@ -16,13 +16,13 @@ from querykit._inputs.params import make_rng
 from querykit._inputs.rows import take, to_numpy
 from querykit._inputs.types import Array, Rows, Seed
 from querykit.learners._active import ActiveLearner
-from querykit.models._committee import SoleClassAdapter
+from querykit.models._committee import NOT_MULTILABEL, SoleClassAdapter
 from querykit.models._pipeline import PipelineAdapter, split_pipeline
 from querykit.models._rollback import rolled_back_on_error
 from querykit.strategies import VibrationQuery
 
 
-def checked_members(learners: Any) -> list[ActiveLearner]:
+def checked_members(learners: Any, target: str) -> list[ActiveLearner]:
     """Return the learners as a list, and refuse any that could not form a committee."""
     if not (isinstance(learners, list | tuple) and len(learners) > 1):
         raise ValueError(f"A committee needs a list of at least two learners, not {learners!r}.")
@@ -33,15 +33,28 @@ def checked_members(learners: Any) -> list[ActiveLearner]:
                 f"{type(member).__module__}.{type(member).__name__}. Pass "
                 "querykit.ActiveLearner(estimator) for each."
             )
-        if not (adapter := member._model().last).is_classifier:
+        adapter = member._model().last
+        if target == "classification" and not adapter.is_classifier:
             raise ValueError(
-                f"A committee votes on classes, and {adapter._name()} is no classifier."
+                f"A committee votes on classes, and {adapter._name()} is no classifier. For "
+                "regressors, use CommitteeRegressor."
+            )
+        if (
+            target == "regression"
+            and adapter.is_classifier
+            and member.estimator is not member._default
+        ):
+            raise ValueError(
+                f"A CommitteeRegressor averages numbers, and {adapter._name()} is a classifier. "
+                "For classifiers, use Committee."
             )
     if len({id(split_pipeline(member.estimator)[1]) for member in learners}) < len(learners):
         raise ValueError(
             "Two members share one estimator, so they could never disagree. Give each its own, "
             "for example with sklearn.base.clone."
         )
+    for member in learners if target == "regression" else ():
+        member._set_target(target)
     return learners if isinstance(learners, list) else list(learners)
 
 
@@ -97,6 +110,8 @@ def _seeds(own: list[Seed], shared: Seed) -> Iterator[Seed]:
 
 def union(parts: list[tuple[Rows, Array]]) -> tuple[Rows, Array]:
     """Return each labelled row as often as it occurs in the part that has it most."""
+    if any(sparse.issparse(labels) for _, labels in parts):
+        raise ValueError(NOT_MULTILABEL)
     X = reduce(concat, [rows for rows, _ in parts])
     y = reduce(concat_labels, [labels for _, labels in parts])
     keys = list(zip(_keys(X), _keys(y), strict=True))

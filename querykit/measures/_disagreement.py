@@ -14,6 +14,7 @@ from querykit.measures._uncertainty import as_proba, as_stack, block_size, check
 #: Gives each member's (n, C) probabilities in turn, and the same ones if it is called again.
 Members: TypeAlias = Callable[[], Iterable[Array]]
 
+DEFAULT_PASSES = 20
 # Members that agree differ from their mean by rounding alone, and such rows must tie.
 _ROUNDING = 1e-12
 _KEPT_BYTES = 2**26

@@ -201,6 +201,6 @@ def _refuse(columns: Array) -> None:
         | (totals > 1 + _SUM_TOLERANCE),
         "Values that are not probabilities (negative, or not summing to 1)",
         "If they are logits, apply a softmax; for a skorch net whose module returns logits, "
-        "set criterion=torch.nn.CrossEntropyLoss. A multi-label model needs a function as its "
-        "query strategy.",
+        "set criterion=torch.nn.CrossEntropyLoss. With several labels a row, give the learner "
+        'target="multilabel", or use label_entropy or label_margin.',
     )

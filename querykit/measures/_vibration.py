@@ -93,13 +93,13 @@ def check_vibration_params(mu: float, n_frequencies: int | None, alpha: float = 
 def staged_vibration(stages: Stages, mu: float, n_frequencies: int | None, flips: bool) -> Scores:
     """Return :func:`vibration` from stages or, if `flips`, :func:`flip_vibration`."""
     probabilities, is_predicted = follow_final_class(stages, flips=flips)
-    return _strength(is_predicted if flips else probabilities, mu, n_frequencies)
+    return strength(is_predicted if flips else probabilities, mu, n_frequencies)
 
 
 def staged_both(stages: Stages, mu: float, n_frequencies: int | None) -> Array:
     """Return both vibrations as the columns of an (n, 2) array, for :func:`fuse`."""
     sequences = follow_final_class(stages, flips=True)
-    return np.column_stack([_strength(each, mu, n_frequencies) for each in sequences])
+    return np.column_stack([strength(each, mu, n_frequencies) for each in sequences])
 
 
 def fuse(both: Array, reference: Array, alpha: float) -> Scores:
@@ -112,7 +112,14 @@ def fuse(both: Array, reference: Array, alpha: float) -> Scores:
     return fused
 
 
-def _strength(sequences: Array, mu: float, n_frequencies: int | None) -> Scores:
+def oldest_first(stages: Stages) -> Array:
+    """Stack the stages in the order of their epochs."""
+    last, *others = stages
+    return np.stack([*others, last])
+
+
+def strength(sequences: Array, mu: float, n_frequencies: int | None) -> Scores:
+    """Return the vibration of each column of a (T, n) array."""
     check_vibration_params(mu, n_frequencies)
     n_epochs, n = sequences.shape
     half = n_epochs // 2
@@ -126,7 +133,6 @@ def _strength(sequences: Array, mu: float, n_frequencies: int | None) -> Scores:
     def score(block: slice) -> Array:
         amplitudes = np.abs(fft.rfft(sequences[:, block].astype(np.float64), axis=0)[: count + 1])
         # sum would add a block of one row in another order, and equal rows must tie.
-        strength: Array = reduce(np.add, amplitudes[1:]) - mu * amplitudes[0]
-        return strength
+        return np.asarray(reduce(np.add, amplitudes[1:]) - mu * amplitudes[0])
 
     return map_blocks(score, n, _FFT_NUMBERS // n_epochs)

@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils import ClassifierTags, Tags, TargetTags
+from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags
 
 from querykit._inputs.rows import to_numpy
 from querykit._inputs.types import Array, Rows
@@ -22,6 +22,11 @@ class Need(NamedTuple):
     what: str
     lack: str = "has none"
     remedy: str = "Use a model that has."
+    #: The method that gives it in regression, if that is another.
+    for_values: str | None = None
+
+    def method_for(self, target: Any) -> str | None:
+        return self.for_values if target == "regression" and self.for_values else self.method
 
 
 NEEDS = {
@@ -41,15 +46,36 @@ NEEDS = {
         "a model that trains in epochs",
         "does not",
         'Use a skorch net, MLPClassifier or gradient boosting, or TopRank(measure="margin").',
+        "staged_predict",
     ),
     "members": Need(
         "member_proba",
         "a Committee, a forest, or a bagging or voting classifier",
         "is none of these",
         'Use one, or TopRank(measure="margin").',
+        "member_predict",
     ),
+    "std": Need(
+        "predict_std",
+        "a standard deviation",
+        remedy="Use PoolRegressor, a Gaussian process, BayesianRidge, a forest, a "
+        "CommitteeRegressor or a net with dropout.",
+    ),
+    "fit": Need(None, "a fitted model"),
     "dropout": Need(None, "a skorch classifier with a dropout layer", "is none", "Use one."),
     "net": Need(None, "a skorch classifier", "is no net", "Use one, or another source or measure."),
+}
+#: The refusals for a regressor, where the advice for classifiers would not work.
+_FOR_VALUES = {
+    "trajectory": NEEDS["trajectory"]._replace(
+        remedy="Use a skorch net, MLPRegressor or gradient boosting."
+    ),
+    "members": NEEDS["members"]._replace(
+        what="a CommitteeRegressor, a forest, or a bagging or voting regressor", remedy="Use one."
+    ),
+    "dropout": NEEDS["dropout"]._replace(what="a skorch net with a dropout layer"),
+    "net": NEEDS["net"]._replace(what="a skorch net"),
+    "proba": NEEDS["proba"]._replace(lack="is a regressor", remedy="Use a classifier."),
 }
 
 
@@ -67,9 +93,13 @@ class ModelAdapter:
     classes_ : array-like, optional
         The label of each probability column. If you leave it None, the columns are taken to
         be the sorted labels of the latest fit. Learners and strategies see the columns sorted.
+    target : {"classification", "multilabel", "regression"}, default="classification"
+        What the model predicts. For "multilabel", :meth:`fit` gets a 0/1 matrix, and the
+        probabilities have a column for each label. For "regression", write :meth:`predict`.
     """
 
     classes_: Any = None
+    target: Any = "classification"
     #: The sorted labels of the latest fit. Here, they go with every copy.
     _fit_labels: Array | None = None
 
@@ -83,8 +113,8 @@ class ModelAdapter:
 
         By default it offers what the subclass has a method for, and its rows as features.
         """
-        method = NEEDS[need].method
-        return need == "features" or (method is not None and overrides(self, method))
+        method = NEEDS[need].method_for(self.target)
+        return need in ("features", "fit") or (method is not None and overrides(self, method))
 
     def is_fitted(self) -> bool:
         """Tell whether the model can predict before :meth:`fit` is called. It may be a property.
@@ -107,8 +137,12 @@ class ModelAdapter:
 
     def predict(self, X: Rows) -> Any:
         """Return each row's label. By default it is the likeliest."""
+        if self.target == "regression":
+            raise NotImplementedError(f"{self._name()} is a regressor, so it must define predict.")
         has_proba = self.offers("proba")
         scores = to_numpy(self.predict_proba(X) if has_proba else self.decision_function(X))
+        if self.target == "multilabel":
+            return (scores > 0.5 * has_proba).astype(np.int8)
         if not has_proba and scores.shape[1:] in ((), (1,)):
             scores = np.c_[-scores, scores]
         best, labels = self._one_per_class(scores).argmax(axis=1), self._column_labels()
@@ -126,7 +160,21 @@ class ModelAdapter:
         """Yield the probabilities of each of two or more models that may disagree."""
         raise refusal("This call", "members", self)
 
+    def predict_std(self, X: Rows) -> Array:
+        """Return the standard deviation of each value that a regressor predicts."""
+        raise refusal("This call", "std", self)
+
+    def staged_predict(self, X: Rows) -> Iterable[Array]:
+        """Yield a regressor's values after each of three or more late epochs, oldest first."""
+        raise refusal("This call", "trajectory", self)
+
+    def member_predict(self, X: Rows) -> Iterable[Array]:
+        """Yield the values of each of two or more regressors that may disagree."""
+        raise refusal("This call", "members", self)
+
     def _column_labels(self) -> Array | None:
+        if self.target in ("multilabel", "regression"):
+            return None
         # A property that reads the classes of a model inside raises before the first fit.
         own = getattr(self, "classes_", None)
         return self._fit_labels if own is None else np.asarray(own)
@@ -157,6 +205,8 @@ class ModelAdapter:
         return copy.deepcopy(self)
 
     def __sklearn_tags__(self) -> Tags:
+        if self.target == "regression":
+            return Tags("regressor", TargetTags(required=True), regressor_tags=RegressorTags())
         return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
 
 
@@ -184,9 +234,12 @@ def overrides(adapter: ModelAdapter, method: str) -> bool:
 def refusal(who: str, need: str, model: ModelAdapter, others: Iterable[str] = ()) -> ValueError:
     """Return the error for a model that offers neither `need` nor the `others` that would do."""
     message = f"{who} needs {reason(need, model)}"
-    methods = " or ".join(filter(None, (NEEDS[each].method for each in (*others, need))))
+    wanted = (NEEDS[each].method_for(model.target) for each in (*others, need))
+    methods = " or ".join(filter(None, wanted))
     if others and methods and isinstance(getattr(model, "estimator", None), ModelAdapter):
         message = f"{who} needs {methods}, which {model._name()} lacks. Write one such method."
+    elif "std" in others:
+        message = f"{who} needs {reason('std', model)}"
     elif lacking := " or ".join(others):
         hint = ", as a Committee or a forest has" if "members" in lacking else ""
         message = f"{model._name()} has no {lacking} to offer{hint}. So {message}"
@@ -195,5 +248,7 @@ def refusal(who: str, need: str, model: ModelAdapter, others: Iterable[str] = ()
 
 def reason(need: str, model: ModelAdapter) -> str:
     """Return what follows "needs" in a refusal."""
-    _, what, lack, remedy = NEEDS[need]
+    _, what, lack, remedy, _ = (NEEDS | _FOR_VALUES if model.target == "regression" else NEEDS)[
+        need
+    ]
     return model._why_not(need) or f"{what}, and {model._name()} {lack}. {remedy}"

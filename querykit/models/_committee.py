@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from querykit._inputs.labels import check_one_kind
-from querykit._inputs.rows import n_rows, take
+from querykit._inputs.rows import n_rows, take, to_numpy
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.measures._stages import mean_proba
 from querykit.models._adapter import reason
 from querykit.models._ensembles import proba_or_votes, widened
 from querykit.models._estimator import EstimatorAdapter
 from querykit.models._pipeline import PipelineAdapter
+
+NOT_MULTILABEL = (
+    "Each member of a Committee must predict one label per row. For several, use an ActiveLearner."
+)
 
 
 class SoleClassAdapter(EstimatorAdapter):
@@ -41,6 +45,7 @@ class CommitteeAdapter(EstimatorAdapter):
     """A committee. A class that a member does not know has probability 0 for that member."""
 
     predicts = True
+    targets: tuple[str, ...] = ("classification",)
 
     def __init__(self, committee: Estimator, models: list[PipelineAdapter]) -> None:
         super().__init__(committee)
@@ -65,7 +70,7 @@ class CommitteeAdapter(EstimatorAdapter):
     def offers(self, need: str) -> bool:
         if need == "trajectory":
             return all(model.offers(need) for model in self._models)
-        return need in ("proba", "features", "members")
+        return need in ("proba", "features", "members", "fit")
 
     def _why_not(self, need: str) -> str | None:
         if need == "net":
@@ -91,7 +96,7 @@ class CommitteeAdapter(EstimatorAdapter):
     def scoring(self, is_threaded: bool) -> Iterator[EstimatorAdapter]:
         with ExitStack() as stack:
             models = [stack.enter_context(model.scoring(is_threaded)) for model in self._models]
-            yield CommitteeAdapter(self.estimator, models)
+            yield type(self)(self.estimator, models)
 
     def embed(self, X: Rows) -> Rows:
         return self.first.embed(X)
@@ -129,6 +134,8 @@ class CommitteeAdapter(EstimatorAdapter):
 
     def _classes_given(self, X: Rows) -> Array:
         for model in self._models:
+            if model.target == "multilabel":
+                raise ValueError(NOT_MULTILABEL)
             if model.classes_ is None and model.last.translates:
                 # A net that was trained elsewhere shows its classes by answering.
                 model.predict_proba(take(X, slice(0, 1)))
@@ -139,3 +146,36 @@ class CommitteeAdapter(EstimatorAdapter):
                 )
         classes: Array = self.classes_
         return classes
+
+
+class RegressorsAdapter(CommitteeAdapter):
+    """A committee of regressors."""
+
+    targets = ("regression",)
+    classes_ = None
+    has_own_std = False
+
+    def offers(self, need: str) -> bool:
+        return need == "std" or (need != "proba" and super().offers(need))
+
+    def member_predict(self, X: Rows, **params: Any) -> Iterator[Array]:
+        return _alike(model.last.predict(model.transform(X), **params) for model in self._models)
+
+    def predict(self, X: Rows, **params: Any) -> Any:
+        return np.mean(list(self.member_predict(X, **params)), axis=0)
+
+    def _means(self, series: Iterable[Iterable[Array]], X: Rows, length: int) -> Iterator[Array]:
+        return (np.mean(list(_alike(step)), axis=0) for step in zip(*series, strict=True))
+
+
+def _alike(predictions: Iterable[Any]) -> Iterator[Array]:
+    """Yield the members' values in one shape, which is flat for one output."""
+    shape = None
+    for values in map(to_numpy, predictions):
+        flat = values[:, 0] if values.shape[1:] == (1,) else values
+        if flat.shape != (shape := shape or flat.shape):
+            raise ValueError(
+                f"The members predict arrays of shape {shape} and {flat.shape}. Teach them all the "
+                "same targets."
+            )
+        yield flat

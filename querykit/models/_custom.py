@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from querykit._inputs.rows import to_numpy
+from querykit._inputs.targets import TARGETS
 from querykit._inputs.types import Array, Rows
 from querykit.models._adapter import NEEDS, overrides
 from querykit.models._ensembles import one_hot
@@ -16,17 +17,45 @@ from querykit.models._window import window_start
 class CustomAdapter(EstimatorAdapter):
     """Checks the answers of the user's adapter, and fills in what it leaves out."""
 
-    translates = predicts = is_classifier = keeps_fit = True
+    translates = predicts = keeps_fit = True
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        own = self.estimator.target
+        return (own,) if isinstance(own, str) and own in TARGETS else ("classification",)
+
+    @property
+    def is_regressor(self) -> bool:
+        return self.targets == ("regression",)
+
+    @property
+    def is_classifier(self) -> bool:
+        return not self.is_regressor
+
+    def target_of(self, y: Any, marker: Any = None) -> str:
+        return self.targets[0]
 
     @property
     def embeds(self) -> bool:  # type: ignore[override]
         return overrides(self.estimator, "embed")
 
     def offers(self, need: str) -> bool:
+        if need == "fit" or (need == "std" and self.is_regressor and self.offers("members")):
+            return True
         return NEEDS[need].method is not None and bool(self.estimator.offers(need))
 
+    @property
+    def has_own_std(self) -> bool:
+        return bool(self.estimator.offers("std"))
+
+    def predict_std(self, X: Rows) -> Array:
+        return self.estimator.predict_std(X) if self.has_own_std else super().predict_std(X)
+
+    def member_predict(self, X: Rows) -> Iterator[Array]:
+        return iter(self.estimator.member_predict(X))
+
     def _why_not(self, need: str) -> str | None:
-        method, what, *_ = NEEDS[need]
+        method, what = NEEDS[need].method_for(self.target), NEEDS[need].what
         return method and f"{what}, and {self._name()} offers no {method}. Write that method."
 
     def is_fitted(self) -> bool:
@@ -70,7 +99,7 @@ class CustomAdapter(EstimatorAdapter):
         return self.offers("trajectory")
 
     def late_epochs(self, X: Rows) -> Iterator[Array]:
-        return map(self._sorted, self.estimator.staged_predict_proba(X))
+        return map(self._sorted, self._all_epochs(X))
 
     def stages(self, X: Rows) -> Iterator[Array]:
         epochs = list(self.late_epochs(X))

@@ -7,9 +7,13 @@ import numpy as np
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import (
     BaggingClassifier,
+    BaggingRegressor,
     ExtraTreesClassifier,
+    ExtraTreesRegressor,
     RandomForestClassifier,
+    RandomForestRegressor,
     VotingClassifier,
+    VotingRegressor,
 )
 from sklearn.naive_bayes import GaussianNB
 from sklearn.utils.validation import validate_data
@@ -18,13 +22,39 @@ from querykit._inputs.rows import to_numpy
 from querykit._inputs.types import Array, Estimator, Rows
 
 MAY_BE_GAUSSIAN = (GaussianNB, QuadraticDiscriminantAnalysis, BaggingClassifier, VotingClassifier)
-_FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
+_FORESTS = (
+    RandomForestClassifier,
+    ExtraTreesClassifier,
+    RandomForestRegressor,
+    ExtraTreesRegressor,
+)
+_VOTING = (VotingClassifier, VotingRegressor)
 
 
 def is_ensemble(estimator: Estimator) -> bool:
-    """Tell an estimator whose members each predict the class. Boosting's members do not."""
-    kinds = (*_FORESTS, BaggingClassifier, VotingClassifier)
-    return isinstance(estimator, kinds) or hasattr(estimator, "vote_proba")
+    """Tell an estimator whose members each predict the target. Boosting's members do not."""
+    kinds = (*_FORESTS, *_VOTING, BaggingClassifier, BaggingRegressor)
+    is_committee = hasattr(estimator, "vote_proba") or hasattr(estimator, "learner_list")
+    return isinstance(estimator, kinds) or is_committee
+
+
+def _members_and_rows(ensemble: Estimator, X: Rows) -> Iterator[tuple[Estimator, Rows]]:
+    if not isinstance(ensemble, _VOTING):
+        # These members were trained on an array, and check its values themselves.
+        dtype = np.float32 if isinstance(ensemble, _FORESTS) else None
+        X = validate_data(
+            ensemble, X, reset=False, accept_sparse="csr", dtype=dtype, ensure_all_finite=False
+        )
+    features = getattr(ensemble, "estimators_features_", None)
+    for number, member in enumerate(ensemble.estimators_):
+        yield member, X if features is None else X[:, features[number]]
+
+
+def ensemble_values(ensemble: Estimator, X: Rows) -> Iterator[Array]:
+    """Yield the values that each member of a regressor predicts."""
+    if hasattr(ensemble, "learner_list"):
+        return iter(ensemble.vote(X).swapaxes(0, 1))
+    return (member.predict(rows) for member, rows in _members_and_rows(ensemble, X))
 
 
 def ensemble_members(ensemble: Estimator, X: Rows, *, votes: bool) -> Iterator[Array]:
@@ -35,17 +65,9 @@ def ensemble_members(ensemble: Estimator, X: Rows, *, votes: bool) -> Iterator[A
         else:
             yield from ensemble.vote_proba(X).swapaxes(0, 1)
         return
-    if not isinstance(ensemble, VotingClassifier):
-        # These members were trained on an array, and check its values themselves.
-        dtype = np.float32 if isinstance(ensemble, _FORESTS) else None
-        X = validate_data(
-            ensemble, X, reset=False, accept_sparse="csr", dtype=dtype, ensure_all_finite=False
-        )
-    features = getattr(ensemble, "estimators_features_", None)
     # The members know each class by its place among the ensemble's.
     places = np.arange(len(ensemble.classes_))
-    for number, member in enumerate(ensemble.estimators_):
-        rows = X if features is None else X[:, features[number]]
+    for member, rows in _members_and_rows(ensemble, X):
         yield widened(proba_or_votes(member, rows, member.classes_, votes), member.classes_, places)
 
 

@@ -1,5 +1,6 @@
 """The adapter of a model's last step: an estimator, and what querykit knows of its latest fit."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -8,18 +9,31 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from querykit._inputs.labels import as_labels, narrow
 from querykit._inputs.params import is_count
-from querykit._inputs.rows import n_rows, take
+from querykit._inputs.rows import n_rows, take, to_numpy
+from querykit._inputs.targets import are_probabilities, guess_target, is_multilabel
 from querykit._inputs.types import Array, Estimator, Rows
+from querykit.measures._values import streamed_std
 from querykit.models._adapter import NEEDS, ModelAdapter, refusal
-from querykit.models._ensembles import MAY_BE_GAUSSIAN, ensemble_members, is_ensemble, summing_to_1
+from querykit.models._ensembles import (
+    MAY_BE_GAUSSIAN,
+    ensemble_members,
+    ensemble_values,
+    is_ensemble,
+    summing_to_1,
+)
+from querykit.models._multilabel import shows_multilabel
 from querykit.models._snapshots import DEFAULT_MEMORY_LIMIT
 from querykit.models._window import DEFAULT_WINDOW, window_length, window_start
 
@@ -39,6 +53,8 @@ class FitOptions:
     seed: int | None = None
     #: For a semi-supervised estimator: None and NaN mark unlabelled rows, and -1 is a label.
     only_blanks_are_missing: bool = False
+    #: The kind of target, where the owner of the labels knows it.
+    target: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,33 +100,82 @@ class EstimatorAdapter(ModelAdapter):
         return type(self.estimator).__name__
 
     def offers(self, need: str) -> bool:
+        estimator = self.estimator
         if need == "members":
-            return is_ensemble(self.estimator)
-        method = NEEDS[need].method
-        return need == "features" or (method is not None and hasattr(self.estimator, method))
+            return is_ensemble(estimator)
+        if need == "std":
+            return self.has_own_std or (self.is_regressor and self.offers("members"))
+        if need == "decision" and isinstance(estimator, MultiOutputClassifier):
+            estimator = estimator.estimator
+        method = NEEDS[need].method_for("regression" if self.is_regressor else None)
+        return need in ("features", "fit") or (method is not None and hasattr(estimator, method))
+
+    @property
+    def is_regressor(self) -> bool:
+        estimator = self.estimator
+        if isinstance(estimator, RegressorMixin | ClassifierMixin):
+            return isinstance(estimator, RegressorMixin)
+        if hasattr(estimator, "learner_list"):
+            # modAL's committees have no mixin.
+            return not hasattr(estimator, "vote_proba")
+        return isinstance(estimator, BaseEstimator) and is_regressor(estimator)
 
     @property
     def is_classifier(self) -> bool:
         estimator = self.estimator
-        return not isinstance(estimator, RegressorMixin) and (
+        return not self.is_regressor and (
             isinstance(estimator, ClassifierMixin) or any(map(self.offers, ("proba", "decision")))
         )
 
     @property
-    def target(self) -> str | None:
-        """The kind of target that the estimator predicts, or None if that cannot be told."""
+    def targets(self) -> tuple[str, ...]:
+        """The kinds of target that it is known to take, the usual one first."""
         estimator = self.estimator
-        if isinstance(estimator, RegressorMixin):
-            # skorch's regressors have predict_proba, and may be trained on soft labels.
-            return None if self.offers("proba") else "regression"
-        classes = self.classes_
-        has_several = isinstance(classes, list) and hasattr(classes[0], "shape")
-        if (has_several and classes[0].shape) or getattr(estimator, "multilabel_", False):
+        if not self.is_classifier:
+            return ("regression",) if self.is_regressor else ()
+        if isinstance(estimator, MultiOutputClassifier | ClassifierChain):
+            return ("multilabel",)
+        # Only scikit-learn's own tags are kept up, and a wrapper's do not follow the model inside.
+        is_known = type(estimator).__module__.startswith("sklearn.")
+        if is_known and not (hasattr(estimator, "estimator") or hasattr(estimator, "estimators")):
+            tags = get_tags(estimator)
+            if not (tags.target_tags.multi_output or tags.classifier_tags.multi_label):
+                return ("classification",)
+        return "classification", "multilabel"
+
+    @property
+    def fitted_targets(self) -> tuple[str, ...]:
+        """Those of `targets` that its present fit, if any, may be of."""
+        if not (self.is_classifier and len(self.targets) > 1 and self.is_fitted()):
+            return self.targets
+        return ("multilabel",) if shows_multilabel(self.estimator) else self.targets[:1]
+
+    @property
+    def target(self) -> str | None:
+        return next(iter(self.fitted_targets), None)
+
+    def target_of(self, y: Any, marker: Any = None) -> str | None:
+        """Return the kind of target that these labels are for this model, if that can be told."""
+        targets = self.targets
+        has_names = sparse.issparse(y) or (is_multilabel(y) and to_numpy(y).dtype == object)
+        if not targets:
+            guess = guess_target(y, marker)
+            return guess if has_names or guess == "regression" else None
+        if targets[0] == "regression":
+            if "multilabel" in targets and has_names:
+                return "multilabel"
+            is_soft = "classification" in targets and are_probabilities(y)
+            return "classification" if is_soft else "regression"
+        if has_names or targets == ("multilabel",):
             return "multilabel"
-        # MLPClassifier and RidgeClassifier have no public sign of it.
-        if "multilabel" in getattr(getattr(estimator, "_label_binarizer", None), "y_type_", ""):
-            return "multilabel"
-        return "classification" if self.is_classifier else None
+        if "multilabel" not in targets or to_numpy(y).shape[1:] in ((), (1,)):
+            return "classification" if not is_multilabel(y, marker) or self.embeds else "multilabel"
+        return "classification" if self.takes_one_hot and are_probabilities(y) else "multilabel"
+
+    @property
+    def takes_one_hot(self) -> bool:
+        """Whether rows of labels that add up to 1 may stand for one class each, as in Keras."""
+        return not type(self.estimator).__module__.startswith(("sklearn.", "xgboost.", "querykit."))
 
     def is_fitted(self) -> bool:
         """Tell whether the estimator shows signs of a fit. One that keeps no state shows none."""
@@ -169,17 +234,40 @@ class EstimatorAdapter(ModelAdapter):
         return summing_to_1(proba) if isinstance(self.estimator, MAY_BE_GAUSSIAN) else proba
 
     def decision_function(self, X: Rows) -> Any:
+        if isinstance(self.estimator, MultiOutputClassifier):
+            return np.array([each.decision_function(X) for each in self.estimator.estimators_]).T
         return self.estimator.decision_function(X)
 
     def predict(self, X: Rows, **params: Any) -> Any:
         return self.estimator.predict(X, **params)
 
     def score(self, X: Rows, y: Any, **params: Any) -> Any:
+        if self.is_regressor:
+            return r2_score(to_numpy(y), self.predict(X), **params)
         return accuracy_score(narrow(as_labels(y, n_rows(X))), self.predict(X), **params)
 
     def member_proba(self, X: Rows, *, votes: bool = False) -> Iterator[Array]:
         """Yield each member's probabilities or, if `votes`, 1 for the class that it predicts."""
         return ensemble_members(self.estimator, X, votes=votes)
+
+    @property
+    def has_own_std(self) -> bool:
+        """Whether its ``predict`` takes ``return_std``, or that of its model for each output."""
+        estimator = self.estimator
+        inner = estimator.estimator if isinstance(estimator, MultiOutputRegressor) else estimator
+        predict = getattr(inner, "predict", None)
+        return inspect.ismethod(predict) and "return_std" in inspect.signature(predict).parameters
+
+    def predict_std(self, X: Rows) -> Array:
+        if not self.has_own_std:
+            return streamed_std(self.member_predict(X))
+        if isinstance(self.estimator, MultiOutputRegressor):
+            each = [model.predict(X, return_std=True)[1] for model in self.estimator.estimators_]
+            return np.column_stack(each)
+        return to_numpy(self.estimator.predict(X, return_std=True)[1])
+
+    def member_predict(self, X: Rows) -> Iterator[Array]:
+        return ensemble_values(self.estimator, X)
 
     def perturbed_proba(self, X: Rows, perturb: Any, n_views: int, seed: int) -> list[Array]:
         """Return the probabilities of the rows, and of `n_views` perturbed copies of them."""
@@ -188,28 +276,38 @@ class EstimatorAdapter(ModelAdapter):
     @property
     def has_late_epochs(self) -> bool:
         """Whether :meth:`late_epochs` has anything to give."""
-        return hasattr(self.estimator, "staged_predict_proba")
+        return EstimatorAdapter.offers(self, "trajectory")
+
+    @property
+    def _output_method(self) -> str:
+        """What a trajectory follows: the probabilities, or a regressor's values."""
+        return "predict" if self.is_regressor else "predict_proba"
+
+    def _all_epochs(self, X: Rows) -> Iterator[Array]:
+        # Boosting's regressors yield one array, which they go on adding to.
+        return map(np.array, getattr(self.estimator, f"staged_{self._output_method}")(X))
 
     def late_epochs(self, X: Rows) -> Iterator[Array]:
         """Yield the probabilities after the late epochs that there are, however few."""
         n_epochs = self._count_epochs(X)
         start = n_epochs - window_length(self.window, n_epochs)
-        return islice(self.estimator.staged_predict_proba(X), start, None)
+        return islice(self._all_epochs(X), start, None)
 
     def stages(self, X: Rows) -> Iterator[Array]:
         """Yield the probabilities after the last epoch, then after the window's other epochs."""
         n_epochs = self._count_epochs(X)
         start = window_start(self.window, n_epochs)
-        yield self.estimator.predict_proba(X)
-        yield from islice(self.estimator.staged_predict_proba(X), start, n_epochs - 1)
+        yield getattr(self.estimator, self._output_method)(X)
+        yield from islice(self._all_epochs(X), start, n_epochs - 1)
 
     def _count_epochs(self, X: Rows) -> int:
-        return sum(1 for _ in self.estimator.staged_predict_proba(take(X, slice(0, 1))))
+        return sum(1 for _ in self._all_epochs(take(X, slice(0, 1))))
 
     def no_trajectory(self) -> ValueError:
         """Return the error for a model whose present weights were reached unrecorded."""
         return ValueError(
             f"This {self._name()} has no trajectory: its latest epochs were not recorded. To "
             "record them, set learner.query_strategy to this strategy and call learner.refit() "
-            "(or a LowBudgetLearner's adapt), or train it inside TrajectoryClassifier(model)."
+            "(or a LowBudgetLearner's adapt)"
+            + ("." if self.is_regressor else ", or train it inside TrajectoryClassifier(model).")
         )

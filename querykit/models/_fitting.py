@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +15,7 @@ from querykit._inputs.errors import logger
 from querykit._inputs.rows import check_features, copy_rows, for_estimator, indexable
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.models._estimator import EstimatorAdapter, FitOptions
+from querykit.models._multilabel import constant_labels_allowed, padded
 from querykit.models._pipeline import (
     ModelOwner,
     PipelineAdapter,
@@ -23,8 +25,10 @@ from querykit.models._pipeline import (
     model_of,
     split_pipeline,
 )
+from querykit.models._pool import PoolModel
 from querykit.models._stepped import forget_fit
 from querykit.models._window import LateEpochs
+from querykit.selection._features import like
 
 
 class Recorder(ModelOwner):
@@ -90,6 +94,23 @@ def fit_in_place(
     **fit_params: Any,
 ) -> EstimatorAdapter:
     """Train `estimator` and return its new adapter. `known` is the one from its previous fit."""
+    if options.target != "multilabel":
+        return _fit(estimator, X, y, options, known, fit_params)
+    last = split_pipeline(estimator)[1]
+    takes_sparse = isinstance(last, OneVsRestClassifier | PoolModel)
+    y = padded(like(y, False) if not takes_sparse else y)
+    with constant_labels_allowed(last, y):
+        return _fit(estimator, X, y, options, known, fit_params)
+
+
+def _fit(
+    estimator: Estimator,
+    X: Rows,
+    y: Array,
+    options: FitOptions,
+    known: EstimatorAdapter | None,
+    fit_params: dict[str, Any],
+) -> EstimatorAdapter:
     # An estimator with copy=False would write to the caller's rows.
     X = copy_rows(for_estimator(X))
     adapter = adapter_of(estimator, known)
@@ -132,11 +153,17 @@ def fit_in_place(
 def _for_search(search: Estimator, options: FitOptions) -> FitOptions:
     if isinstance(options.window, LateEpochs):
         return replace(options, window=None)
-    if not hasattr(split_pipeline(search.estimator)[1], "staged_predict_proba"):
+    inner = EstimatorAdapter(split_pipeline(search.estimator)[1])
+    if not inner.has_late_epochs:
         name = type(search).__name__
+        remedy = f"Use {name}(TrajectoryClassifier(model), ...)."
         raise ValueError(
             f"The epochs that {name} trains cannot be recorded from outside. "
-            f"Use {name}(TrajectoryClassifier(model), ...)."
+            + (
+                "Search first, and give the learner the best model."
+                if inner.is_regressor
+                else remedy
+            )
         )
     return options
 

@@ -15,10 +15,12 @@ from sklearn.pipeline import Pipeline
 from querykit._compat import Versioned
 from querykit._inputs.rows import copy_rows, for_estimator, n_rows, take, to_numpy
 from querykit._inputs.types import Array, Estimator, Rows
+from querykit.measures._values import check_values
 from querykit.models._adapter import NEEDS, ModelAdapter, refusal
 from querykit.models._coded import CodedAdapter, needs_codes
 from querykit.models._custom import CustomAdapter
 from querykit.models._estimator import EstimatorAdapter
+from querykit.models._multilabel import per_label
 from querykit.models._pool import PoolAdapter, PoolClassifier
 from querykit.models._stepped import STEPPED, SteppedAdapter
 
@@ -31,6 +33,22 @@ class PipelineAdapter(ModelAdapter, Versioned):
     last: EstimatorAdapter
     #: Set by an owner that knows that the last step's fit, if any, does not match its labels.
     is_untrained: bool = False
+    #: Set by an owner that knows the kind of target, and how many of the outputs are labels.
+    known_target: str | None = None
+    n_labels: int | None = None
+    #: The standard deviation of each of a regressor's several targets.
+    scales: Array | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The kinds of target that it may have, the likeliest first. Empty if nothing is known."""
+        if self.known_target is not None:
+            return (self.known_target,)
+        return self.last.targets if self.is_untrained else self.last.fitted_targets
+
+    @property
+    def target(self) -> str:  # type: ignore[override]
+        return next(iter(self.targets), "classification")
 
     @property
     def estimator(self) -> Estimator:
@@ -65,7 +83,7 @@ class PipelineAdapter(ModelAdapter, Versioned):
         """Tell whether the model is fitted, on more than one class."""
         if self.is_untrained or not (self.is_fitted() or self._answers(take(X, slice(0, 1)))):
             return False
-        return self.classes_ is None or len(self.classes_) > 1
+        return self.target != "classification" or self.classes_ is None or len(self.classes_) > 1
 
     def _answers(self, row: Rows) -> bool:
         """Tell a model that keeps no state from one that awaits its fit."""
@@ -100,10 +118,12 @@ class PipelineAdapter(ModelAdapter, Versioned):
         return X
 
     def predict_proba(self, X: Rows) -> Array:
-        return self.one_per_row(self.last.predict_proba(self._input_for("proba", X)), X)
+        return self.one_per_row(self.last.predict_proba(self._input_for("proba", X)), X, True)
 
     def decision_function(self, X: Rows) -> Array:
         values = self.one_per_row(self.last.decision_function(self._input_for("decision", X)), X)
+        if self.target == "multilabel":
+            return values[:, : self.n_labels]
         is_by_pair = getattr(self.estimator, "decision_function_shape", None) == "ovo"
         if is_by_pair and values.shape[1:] > (1,):
             raise ValueError(
@@ -113,18 +133,32 @@ class PipelineAdapter(ModelAdapter, Versioned):
         return values
 
     def predict(self, X: Rows) -> Any:
-        return self.last.predict(self.transform(X))
+        predicted = self.last.predict(self.transform(X))
+        if self.target == "classification":
+            return predicted
+        if self.target == "regression":
+            return check_values(self.one_per_row(predicted, X))
+        return predicted[:, : self.n_labels]
+
+    def predict_std(self, X: Rows) -> Array:
+        return self.one_per_row(self.last.predict_std(self._input_for("std", X)), X)
+
+    def member_predict(self, X: Rows) -> Iterator[Array]:
+        members = self.last.member_predict(self._input_for("members", X))
+        return (self.one_per_row(values, X) for values in members)
 
     def embed(self, X: Rows) -> Rows:
         return self.last.embed(self.transform(X))
 
     def member_proba(self, X: Rows, *, votes: bool = False) -> Iterator[Array]:
+        if self.target == "regression":
+            raise refusal("This call", "proba", self)
         return self.last.member_proba(self._input_for("members", X), votes=votes)
 
     def stages(self, X: Rows) -> Iterator[Array]:
         """Yield the trajectory as the measures read it: the last epoch, then the others."""
         stages = self.last.stages(self._input_for("trajectory", X))
-        return (self.one_per_row(stage, X) for stage in stages)
+        return (self.one_per_row(stage, X, True) for stage in stages)
 
     def staged_predict_proba(self, X: Rows) -> Iterator[Array]:
         stages = self.stages(X)
@@ -132,13 +166,17 @@ class PipelineAdapter(ModelAdapter, Versioned):
         yield from stages
         yield last
 
+    staged_predict = staged_predict_proba
+
     def _input_for(self, need: str, X: Rows) -> Rows:
         if not self.offers(need):
             raise refusal("This call", need, self)
         return self.transform(X)
 
-    def one_per_row(self, output: Any, X: Rows) -> Array:
+    def one_per_row(self, output: Any, X: Rows, is_proba: bool = False) -> Array:
         """Return the last step's output for `X` as a checked array."""
+        if is_proba and self.target == "multilabel":
+            output = per_label(output, self.classes_)[:, : self.n_labels]
         if isinstance(output, list) and output and getattr(output[0], "ndim", 0) == 2:
             raise ValueError(
                 f"{self._name()} predicts several outputs, and the measures are for one. "

@@ -1,4 +1,4 @@
-"""Trajectories of scikit-learn's gradient-descent classifiers."""
+"""Trajectories of scikit-learn's gradient-descent models."""
 
 import copy
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.linear_model import SGDClassifier
-from sklearn.neural_network import MLPClassifier
+from sklearn.linear_model import SGDClassifier, SGDRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
@@ -17,7 +17,7 @@ from querykit.models._estimator import EstimatorAdapter, FitOptions
 from querykit.models._snapshots import Snapshots
 from querykit.models._window import window_start
 
-STEPPED = (MLPClassifier, SGDClassifier)
+STEPPED = (MLPClassifier, SGDClassifier, MLPRegressor, SGDRegressor)
 _WEIGHTS = ("coef_", "intercept_", "coefs_", "intercepts_")
 
 
@@ -43,12 +43,14 @@ class SteppedAdapter(EstimatorAdapter):
                 f"a model that trains in epochs, and {name} does not with this solver. "
                 'Use solver="adam" or "sgd".'
             )
-        if not self.offers("proba"):
+        if not (self.is_regressor or self.offers("proba")):
             return f'probabilities, and {name} has none with this loss. Use loss="log_loss".'
         return None
 
     def can_go_on(self, y: Array) -> bool:
         """Take a batch that lacks some classes too: ``partial_fit`` can be told of them."""
+        if y.ndim > 1:
+            return not self.is_warm or getattr(self.estimator, "n_outputs_", 1) == y.shape[1]
         can_step = hasattr(self.estimator, "partial_fit") and not self.estimator.early_stopping
         return super().can_go_on(y) or (can_step and set(y.tolist()) < set(self.classes_))
 
@@ -61,7 +63,10 @@ class SteppedAdapter(EstimatorAdapter):
         if not estimator.warm_start:
             forget_fit(estimator)
         adapter._snapshots = Snapshots(options.memory_limit)
-        classes = np.union1d(y, getattr(estimator, "classes_", y))
+        if not self.is_regressor and y.shape[1:] > (1,):
+            params["classes"] = np.arange(y.shape[1])
+        elif not self.is_regressor:
+            params["classes"] = np.union1d(y, getattr(estimator, "classes_", y))
         # With an integer seed, every call would repeat the same shuffle. With a warm start, the
         # MLP would refuse a batch that lacks a class.
         settings = {"random_state": check_random_state(estimator.random_state), "warm_start": False}
@@ -74,7 +79,7 @@ class SteppedAdapter(EstimatorAdapter):
         estimator.set_params(**settings)
         try:
             for epoch in range(n_epochs):
-                estimator.partial_fit(X, y, classes=classes, **params)
+                estimator.partial_fit(X, y, **params)
                 if epoch >= start:
                     weights = copy.deepcopy(_weights(estimator))
                     adapter._snapshots.append(weights, sum(a.nbytes for a in _arrays(weights)))
@@ -103,7 +108,7 @@ class SteppedAdapter(EstimatorAdapter):
         replica = copy.copy(self.estimator)
         for position in snapshots.last_first():
             replica.__dict__.update(snapshots[position])
-            yield replica.predict_proba(X)
+            yield getattr(replica, self._output_method)(X)
 
 
 def forget_fit(estimator: Estimator) -> None:

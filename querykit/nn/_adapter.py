@@ -1,6 +1,7 @@
-"""The adapter of a skorch classifier: any labels, any rows, a trajectory and an embedding."""
+"""The adapters of skorch nets: any labels, any rows, a trajectory and an embedding."""
 
 import copy
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,16 +9,22 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from scipy.special import expit
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from skorch import NeuralNet
 from torch import nn
 
 from querykit._inputs.labels import as_labels, narrow
 from querykit._inputs.params import make_rng
-from querykit._inputs.rows import n_rows, take
+from querykit._inputs.rows import n_rows, take, to_numpy
+from querykit._inputs.targets import is_multilabel
 from querykit._inputs.types import Array, Rows
+from querykit.measures._disagreement import DEFAULT_PASSES
 from querykit.measures._stages import MIN_EPOCHS
+from querykit.measures._values import streamed_std
 from querykit.models._estimator import EstimatorAdapter, FineTuning, FitOptions
+from querykit.models._multilabel import per_label
 from querykit.models._snapshots import Snapshots
 from querykit.models._window import LateEpochs, window_length, window_start
 from querykit.nn._classes import Classes, assign_outputs, could_be_outputs
@@ -41,6 +48,8 @@ from querykit.nn._training import (
 )
 
 _BINARY_LOSSES = (nn.BCEWithLogitsLoss, nn.BCELoss)
+_LABEL_LOSSES = (*_BINARY_LOSSES, nn.MultiLabelSoftMarginLoss)
+_VALUE_LOSSES = (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss, nn.PoissonNLLLoss)
 #: Threads share torch's random stream, which perturbations draw from.
 _RNG_LOCK = threading.Lock()
 _VIEW_BLOCK = 256
@@ -52,11 +61,22 @@ def _has_criterion(net: NeuralNet, *kinds: type) -> bool:
 
 
 def net_adapter(net: NeuralNet) -> EstimatorAdapter:
-    """Return the adapter for a net. One that does not classify is used just as it is."""
+    """Return the adapter for a net. One whose task cannot be told is used just as it is."""
     if isinstance(net, SemiSupervisedNet):
         return SemiSupervisedAdapter(net)
-    classifies = isinstance(net, ClassifierMixin) or _has_criterion(net, nn.CrossEntropyLoss)
-    return NetAdapter(net) if classifies else EstimatorAdapter(net)
+    if isinstance(net, ClassifierMixin) or _has_criterion(net, nn.CrossEntropyLoss):
+        is_for_labels = _has_criterion(net, *_LABEL_LOSSES) and _last_width(net) > 1
+        return OutputsAdapter(net) if is_for_labels else NetAdapter(net)
+    is_known = isinstance(net, RegressorMixin) or _has_criterion(
+        net, *_VALUE_LOSSES, *_LABEL_LOSSES
+    )
+    return OutputsAdapter(net) if is_known else EstimatorAdapter(net)
+
+
+def _last_width(net: NeuralNet) -> int:
+    """Count the outputs of a trained net's last linear layer."""
+    parts = net.module_.modules() if net.initialized_ else ()
+    return [0, *(part.out_features for part in parts if isinstance(part, nn.Linear))][-1]
 
 
 class NetAdapter(EstimatorAdapter):
@@ -82,7 +102,16 @@ class NetAdapter(EstimatorAdapter):
     def offers(self, need: str) -> bool:
         if need == "dropout":
             return has_dropout_layer(self.estimator)
-        return need in ("proba", "features", "trajectory", "net")
+        return need in ("proba", "features", "trajectory", "net", "fit")
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        is_for_classes = _has_criterion(self.estimator, nn.CrossEntropyLoss, nn.NLLLoss)
+        return ("classification",) if is_for_classes else ("classification", "multilabel")
+
+    @property
+    def takes_one_hot(self) -> bool:
+        return not _has_criterion(self.estimator, *_LABEL_LOSSES)
 
     def _declared_classes(self) -> Classes | None:
         declared = getattr(self.estimator, "classes", None)
@@ -222,29 +251,40 @@ class NetAdapter(EstimatorAdapter):
 
     def train(self, X: Rows, y: Array, options: FitOptions, **fit_params: Any) -> EstimatorAdapter:
         net = self.estimator
-        if y.ndim > 1 and _has_criterion(net, *_BINARY_LOSSES):
-            # A multi-label net has no classes to look after.
-            return EstimatorAdapter(net).train(X, y, options, **fit_params)
-        adapter, is_warm = NetAdapter(net, options.window), self._starts_warm(options.resume)
+        adapter, is_warm = self._next(y, options), self._starts_warm(options.resume)
         with seeded(net, options.seed), self.weights_kept(options.resume):
             if not is_warm:
                 with copied_modules(net):
                     net.initialize()
             X = net_input(net, X)
-            # One-hot targets are in the net's own terms already.
-            if y.ndim == 1:
-                adapter._classes = self._declared_classes() or self._assign(X, y, is_warm)
-            targets, classes = adapter._encoded(y), adapter._classes
-            n_outputs = y.shape[1] if classes is None else int(classes.outputs.max()) + 1
+            targets, n_outputs = adapter._prepared(X, y, self if is_warm else None)
             n_epochs = fit_params.get("epochs") or net.max_epochs
             with adapter._recorded(n_epochs, options) as recording:
                 monitor = FitMonitor(net, take(X, slice(2)), n_outputs, recording)
-                split = validation_split(net, y, use_all_labels=options.use_all_labels)
+                split = validation_split(
+                    net, y, use_all_labels=options.use_all_labels, has_classes=bool(n_outputs)
+                )
                 with monitor.attached(
                     net, n_epochs, warm_start=True, iterator_train=monitor.loader, train_split=split
                 ):
                     net.fit(X, targets, **fit_params)
         return adapter
+
+    def _next(self, y: Array, options: FitOptions) -> "NetAdapter":
+        """Return the adapter of a coming fit."""
+        if (options.target or self.target_of(y)) != "multilabel":
+            return NetAdapter(self.estimator, options.window)
+        adapter = OutputsAdapter(self.estimator, options.window)
+        adapter._target = "multilabel"
+        return adapter
+
+    def _prepared(self, X: Rows, y: Array, warm: "NetAdapter | None") -> tuple[Any, int | None]:
+        """Return the targets of a fit, and how many outputs its classes need."""
+        # One-hot targets are in the net's own terms already.
+        if y.ndim > 1:
+            return self._encoded(y), y.shape[1]
+        self._classes = self._declared_classes() or (warm or self)._assign(X, y, warm is not None)
+        return self._encoded(y), int(self._classes.outputs.max()) + 1
 
     def _assign(self, X: Rows, y: Array, is_warm: bool) -> Classes:
         def n_outputs() -> int:
@@ -259,8 +299,111 @@ class NetAdapter(EstimatorAdapter):
         return classes
 
 
+class OutputsAdapter(NetAdapter):
+    """A net whose outputs stand alone: each is a number, or the probability of a label."""
+
+    #: The kind of target of querykit's latest fit, and the shape of one row's target.
+    _target: str | None = None
+    _shape: tuple[int, ...] | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        net = self.estimator
+        if isinstance(net, ClassifierMixin):
+            return "multilabel", "classification"
+        # skorch's regressors have predict_proba, and may be trained on soft labels.
+        if _has_criterion(net, *_LABEL_LOSSES):
+            return "multilabel", "regression", "classification"
+        return "regression", "classification", "multilabel"
+
+    @property
+    def fitted_targets(self) -> tuple[str, ...]:
+        return self.targets if self._target is None else (self._target,)
+
+    def target_of(self, y: Any, marker: Any = None) -> str | None:
+        target = super().target_of(y, marker)
+        if isinstance(self.estimator, ClassifierMixin) or self.targets[0] == "regression":
+            return target
+        # Shares, or a single output, under a binary loss are trained as they are.
+        return "multilabel" if is_multilabel(y, marker) else "regression"
+
+    @property
+    def is_regressor(self) -> bool:
+        return self.target == "regression"
+
+    @property
+    def is_classifier(self) -> bool:
+        return isinstance(self.estimator, ClassifierMixin)
+
+    def offers(self, need: str) -> bool:
+        return (
+            self.is_regressor and self.offers("dropout") if need == "std" else super().offers(need)
+        )
+
+    def predict_std(self, X: Rows) -> Array:
+        return streamed_std(self.dropout_passes(X, DEFAULT_PASSES, 0))
+
+    @property
+    def classes_(self) -> Any:
+        return super().classes_ if self.target == "multilabel" else None
+
+    def _proba(self, forward: Forward) -> Array:
+        outputs = forward.proba()
+        if self.target == "multilabel":
+            is_logit = _has_criterion(self.estimator, nn.MultiLabelSoftMarginLoss)
+            outputs = per_label(expit(outputs) if is_logit else outputs, None)
+            outputs = outputs if self._shape is None else outputs[:, : self._shape[0]]
+            self._n_outputs = outputs.shape[1]
+        elif self._shape is not None and outputs[:1].size == math.prod(self._shape):
+            outputs = outputs.reshape(len(outputs), *self._shape)
+        return outputs
+
+    def predict(self, X: Rows) -> Any:  # type: ignore[override]
+        if self._overrides("predict"):
+            return Forward(self.estimator, X).call("predict")
+        outputs = self.predict_proba(X)
+        return (outputs > 0.5).astype(np.int8) if self.target == "multilabel" else outputs
+
+    def score(self, X: Rows, y: Any, **params: Any) -> Any:
+        if self._overrides("score"):
+            return Forward(self.estimator, X).call("score", y, **params)
+        metric = accuracy_score if self.target == "multilabel" else r2_score
+        return metric(to_numpy(y), self.predict(X), **params)
+
+    def _next(self, y: Array, options: FitOptions) -> NetAdapter:
+        target = options.target or self.target_of(y)
+        if target != "multilabel" and isinstance(self.estimator, ClassifierMixin):
+            return NetAdapter(self.estimator, options.window)
+        adapter = OutputsAdapter(self.estimator, options.window)
+        adapter._target = target
+        return adapter
+
+    def _prepared(self, X: Rows, y: Array, warm: NetAdapter | None) -> tuple[Any, None]:
+        net, self._shape = self.estimator, y.shape[1:]
+        shape = Forward(net, take(X, slice(2))).output_shape()
+        n_outputs, n_targets = math.prod(shape), math.prod(self._shape)
+        if self._target == "multilabel" and n_outputs > n_targets:
+            # The spare outputs await labels that have yet to occur.
+            y = np.pad(y, ((0, 0), (0, n_outputs - n_targets)))
+        elif n_outputs == n_targets:
+            # torch would broadcast (n,) against (n, 1), and train every row on every target.
+            y = y.reshape(len(y), *shape)
+        elif _has_criterion(net, *_VALUE_LOSSES, *_LABEL_LOSSES) and not self._overrides(
+            "get_loss"
+        ):
+            raise ValueError(
+                f"The targets need {n_targets} outputs, but the module has {n_outputs}. Give it "
+                "one for each."
+            )
+        is_coded = y.dtype.kind in "iu" and not _has_criterion(net, *_VALUE_LOSSES, *_LABEL_LOSSES)
+        as_given = is_coded and self._target == "classification"
+        return y if as_given else net_input(net, y.astype(np.float64)), None
+
+
 class SemiSupervisedAdapter(NetAdapter):
     """One of our own nets, which looks after its labels, rows and batches itself."""
+
+    targets = ("classification",)
 
     @property
     def _classes(self) -> Classes | None:  # type: ignore[override]

@@ -98,6 +98,11 @@ class Forward:
                 self._net.__dict__["forward_iter"] = lambda X, **settings: iter(logits)
             return np.asarray(_output_proba(self._net)(self._net, self._X))
 
+    def output_shape(self) -> tuple[int, ...]:
+        """Return the shape of the module's output for one row."""
+        with evaluating(self.module):
+            return tuple(next(self._logits()).shape[1:])
+
     def call(self, method: str, *args: Any, **params: Any) -> Any:
         """Call one of the net's own methods on the rows."""
         with evaluating(self.module):

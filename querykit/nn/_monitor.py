@@ -72,7 +72,7 @@ class FitMonitor(Callback):  # type: ignore[misc]
     """Checks the net on a `sample` of rows, shapes its batches, counts and records its epochs."""
 
     def __init__(
-        self, net: NeuralNet, sample: Rows, n_outputs: int, recording: Recording | None
+        self, net: NeuralNet, sample: Rows, n_outputs: int | None, recording: Recording | None
     ) -> None:
         self._warm_start = net.warm_start
         self._sample = sample
@@ -91,12 +91,16 @@ class FitMonitor(Callback):  # type: ignore[misc]
         net.warm_start = self._warm_start
         forward = Forward(net, self._sample)
         with hooked(forward.module, (_BatchNorm,), self._note_batch_norm):
-            try:
-                proba = check_proba(forward.proba())
-            except BadRowsError as error:
-                raise ValueError(
-                    f"{error.problem} came out of the net before training. {error.remedy}"
-                ) from None
+            proba = forward.proba()
+        # The outputs of a regressor, or for several labels, are no distribution over classes.
+        if self._n_outputs is None:
+            return
+        try:
+            check_proba(proba)
+        except BadRowsError as error:
+            raise ValueError(
+                f"{error.problem} came out of the net before training. {error.remedy}"
+            ) from None
         if proba.shape[1] < self._n_outputs:
             raise ValueError(
                 f"The labels need {self._n_outputs} outputs, but the module has {proba.shape[1]}. "

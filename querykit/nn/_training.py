@@ -79,12 +79,19 @@ def seeded(net: NeuralNet, seed: int | None) -> Iterator[None]:
         yield
 
 
-def validation_split(net: NeuralNet, y: Array, *, use_all_labels: bool) -> Any:
+def validation_split(
+    net: NeuralNet, y: Array, *, use_all_labels: bool, has_classes: bool = True
+) -> Any:
     """Return the net's ``train_split``, or None in place of a default that nobody needs."""
     split = net.train_split
-    if not (type(split) is ValidSplit and split.cv == _DEFAULT_FOLDS and split.stratified):
+    if not (type(split) is ValidSplit and split.cv == _DEFAULT_FOLDS):
         return split
-    is_possible = np.unique(y, return_counts=True)[1].max() >= _DEFAULT_FOLDS
+    if not has_classes:
+        split, is_possible = ValidSplit(_DEFAULT_FOLDS), len(y) >= _DEFAULT_FOLDS
+    elif split.stratified:
+        is_possible = np.unique(y, return_counts=True)[1].max() >= _DEFAULT_FOLDS
+    else:
+        return split
     default = dict(net.get_default_callbacks())
     readers = [name for name, cb in net.callbacks_ if name not in default and _reads_validation(cb)]
     if readers and not is_possible:

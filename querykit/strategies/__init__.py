@@ -4,6 +4,7 @@ from querykit.strategies._auto import AutoQuery
 from querykit.strategies._badge import Badge
 from querykit.strategies._bald import Bald
 from querykit.strategies._clue import Clue
+from querykit.strategies._greedy import GreedySampling
 from querykit.strategies._herding import MaxHerding, UncertaintyHerding
 from querykit.strategies._k_center import KCenter
 from querykit.strategies._prob_cover import ProbCover
@@ -21,6 +22,7 @@ __all__ = [
     "Bald",
     "Clue",
     "FusedFlipQuery",
+    "GreedySampling",
     "KCenter",
     "MaxHerding",
     "MinRank",

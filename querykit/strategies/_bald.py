@@ -6,8 +6,8 @@ from querykit._inputs.params import make_rng
 from querykit._inputs.types import Scores
 from querykit._query import Measure, Selection
 from querykit.base import Batch, Query, ScoreStrategy
-from querykit.measures._disagreement import streamed_bald
-from querykit.strategies._measures import DEFAULT_PASSES, disagreement
+from querykit.measures._disagreement import DEFAULT_PASSES, streamed_bald
+from querykit.strategies._measures import disagreement
 from querykit.strategies._rank import check_power, power_selection
 
 

@@ -97,7 +97,7 @@ class UncertaintyHerding(MaxHerding):
     ----------
     measure : str or callable, default="margin"
         As for :class:`TopRank` with `power`, except that if any score is negative, all are shifted
-        so that the lowest is 0.
+        so that the lowest is 0. With "margin", the rows of a regressor all weigh alike.
     power : float or "auto", default=2.0
         A row's weight is its score to this power. "auto" is the square root of the labels per
         class, and takes the margin of the late epochs' mean where the model has them. With
@@ -119,9 +119,10 @@ class UncertaintyHerding(MaxHerding):
     power: float | str = 2.0
 
     def requirements(self) -> Requirements:
-        need = resolve_measure(self.measure).need
-        prefers = {"trajectory"} if self.power == "auto" else set()
-        return Requirements(needs={"features", need}, prefers=prefers, cold_start="features")
+        if self.power == "auto":
+            needs = {"features", resolve_measure(self.measure).need}
+            return Requirements(needs=needs, prefers={"trajectory"}, cold_start="features")
+        return weighted_requirements(self.measure)
 
     def check_params(self) -> None:
         super().check_params()
@@ -139,6 +140,19 @@ class UncertaintyHerding(MaxHerding):
         query._check_weights_fit()
         weights: Array = as_weights(query.map(uncertainty).clip(min=0), n_rows(query.pool)) ** power
         return weights
+
+
+def weighted_requirements(measure: MeasureLike) -> Requirements:
+    """Return the requirements of a strategy that weighs distances by a measure."""
+    fields: dict[str, Any] = {"cold_start": "features"}
+    if _is_default(measure):
+        fields |= {"regression_needs": {"features"}, "targets": TARGETS}
+    return Requirements._of(resolve_measure(measure), "features", **fields)
+
+
+def _is_default(measure: MeasureLike) -> bool:
+    """Tell the margin, which a regressor lacks. All its rows then weigh alike."""
+    return isinstance(measure, str) and measure == "margin"
 
 
 def check_scaling(metric: str) -> None:
@@ -162,7 +176,7 @@ def measured_weights(query: Query, measure: MeasureLike, power: Any) -> Array:
 def measured(query: Query, measure: MeasureLike) -> Scores:
     """Return each row's uncertainty, at least 0, or 1 for all if there is no model yet."""
     query._check_weights_fit()
-    if not query.has_model:
+    if not query.has_model or (query.target == "regression" and _is_default(measure)):
         return np.ones(n_rows(query.pool))
     resolved = resolve_measure(measure, as_weight=True)
     scores = as_scores(resolved.scores(query.map(resolved.read)))

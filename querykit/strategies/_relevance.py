@@ -95,7 +95,7 @@ class RelevanceQuery(QueryStrategy):
             return query._fall_back()
         return query.top(_similarity(pool, known))
 
-    def _default_estimator(self) -> Estimator:
+    def _default_estimator(self, target: str | None = None) -> Estimator:
         return RelevanceClassifier(positive=self.positive)
 
 

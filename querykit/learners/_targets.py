@@ -1,0 +1,144 @@
+"""The kind of target that a learner is taught, and the checks that its labels pass."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from querykit._inputs.errors import logger, refuse_rows
+from querykit._inputs.labels import as_labels, check_one_kind, concat_labels, is_missing, narrow
+from querykit._inputs.rows import column_names, n_rows, to_numpy
+from querykit._inputs.targets import (
+    LabelFormat,
+    as_values,
+    check_width,
+    guess_target,
+    in_order,
+    is_multilabel,
+    look_measured,
+)
+from querykit._inputs.types import Array
+from querykit.models._estimator import EstimatorAdapter
+
+_REMEDIES = {
+    "classification": "Use a classifier.",
+    "multilabel": "Use OneVsRestClassifier(classifier), a forest, PoolClassifier, or a net with "
+    "criterion=torch.nn.BCEWithLogitsLoss.",
+    "regression": "Use a regressor.",
+}
+_NAMES = {
+    "classification": "one class a row",
+    "multilabel": "several labels a row",
+    "regression": "numbers",
+}
+#: With so many labels for each distinct one, they are classes for good.
+_SETTLED_LABELS, _SETTLED_REPEATS = 20, 4
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What is known of a learner's labels, beyond their values."""
+
+    kind: str | None = None
+    #: For several labels a row. Outputs with other classes than 0 and 1 have none.
+    format: LabelFormat | None = None
+    #: The names of a regressor's several targets, if they came in a table.
+    columns: list[Any] | None = None
+
+    def read(self, y: Any, n: int, *, flatten: bool, takes_any: bool) -> tuple[Self, Any]:
+        """Return what is known with the labels `y` of `n` rows, and a checked copy of those.
+
+        With `takes_any`, several outputs may have other classes than 0 and 1.
+        """
+        is_flat = n == 1 and ndim(y) == 1 and len(y) > 1 and to_numpy(y).dtype.kind in "biuf"
+        has_sets = self.format is not None and self.format.row_type is not None
+        if is_flat and self.kind in ("multilabel", "regression") and not has_sets:
+            # The targets of a single row. Those in a Series have names.
+            y = y.to_frame().T if hasattr(y, "to_frame") else to_numpy(y)[None]
+        if self.kind == "regression":
+            y = in_order(y, self.columns)
+            names = column_names(y) if hasattr(y, "columns") and y.shape[1] > 1 else None
+            values = as_values(y, n)
+            is_plain = not sparse.issparse(y) and to_numpy(y).dtype.kind in "biuf"
+            stored = as_labels(y, n, flatten=False) if is_plain else values
+            return replace(self, columns=self.columns or names), stored
+        is_other = takes_any and not has_sets and ndim(y) == 2 and not is_multilabel(y)
+        if self.kind == "multilabel" and not is_other:
+            label_format = LabelFormat.of(y) if self.format is None else self.format.widened(y)
+            labels = label_format.stored(y)
+            as_labels(np.zeros(labels.shape[0]), n)
+            return replace(self, format=label_format), labels
+        labels = as_labels(y, n, flatten=flatten)
+        refuse_rows(
+            is_missing(labels).any(axis=tuple(range(1, labels.ndim))),
+            "Missing labels (None or NaN)",
+            "Teach only the rows that have a label.",
+        )
+        check_one_kind(labels)
+        return replace(self, format=None), narrow(labels)
+
+    def joined(self, old: Any, new: Any) -> Any:
+        """Return the stored labels, followed by some that have been read."""
+        if sparse.issparse(new):
+            return type(new)(sparse.vstack([old, new]))
+        if self.format is not None and self.format.row_type is not None:
+            return np.concatenate([old, new])
+        if self.kind == "regression" and max(np.ndim(old), new.ndim) == 2:
+            check_width(to_numpy(old)[:1].size, new[:1].size, "targets")
+        return concat_labels(old, new)
+
+    def encoded(self, y: Any) -> Any:
+        """Return stored labels as a model takes them."""
+        if self.format is not None:
+            return self.format.encode(y)
+        return y.astype(np.float64) if self.kind == "regression" else y
+
+
+def ndim(y: Any) -> int:
+    """Count the axes of labels in any form."""
+    return int((y if sparse.issparse(y) else to_numpy(y)).ndim)
+
+
+def check_model_takes(model: EstimatorAdapter, target: str | None) -> None:
+    """Refuse a model that cannot be trained on a kind of target."""
+    if target is not None and model.targets and target not in model.targets:
+        raise ValueError(f"{model._name()} cannot learn {_NAMES[target]}. {_REMEDIES[target]}")
+
+
+def check_same_target(before: str | None, now: str | None) -> None:
+    """Refuse labels of another kind than those that a learner holds."""
+    if None not in (before, now) and before != now:
+        raise ValueError(
+            f"The learner holds {_NAMES[str(before)]}, and cannot take {_NAMES[str(now)]} too. "
+            "Give all labels in one way, or start a new learner."
+        )
+
+
+def target_for_default(old: Array | None, y: Any) -> str:
+    """Return the kind of target for a learner that was given no model, and has only classes yet."""
+    guess = guess_target(y)
+    labels = np.array(to_numpy(y), ndmin=1) if guess != "multilabel" else np.zeros(0, str)
+    if labels.dtype.kind not in "iuf" or (old is not None and old.dtype.kind not in "iuf"):
+        return guess
+    numbers = labels.ravel() if old is None else np.r_[old.ravel(), labels.ravel()]
+    if old is None or not (guess == "regression" or guess_target(numbers) == "regression"):
+        was_told = old is not None and look_measured(old)
+        if guess == "classification" and look_measured(numbers) and not was_told:
+            logger.warning(
+                "These whole numbers are taken for classes. If they are measurements, give the "
+                'learner target="regression".'
+            )
+        return guess
+    if n_rows(old) >= max(_SETTLED_LABELS, _SETTLED_REPEATS * len(np.unique(old))):
+        if (numbers % 1 > 0).any():
+            raise ValueError(
+                f"The labels so far are classes, and {numbers[numbers % 1 > 0][0]} is a fraction. "
+                'If all are measurements, start a learner with target="regression".'
+            )
+        return "classification"
+    logger.warning(
+        "The labels now look like measurements, so the learner goes on with a PoolRegressor. "
+        'Say which they are with target="regression" or target="classification".'
+    )
+    return "regression"
