@@ -18,6 +18,7 @@ from querykit.campaign._classes import (
     Classes,
     add_classes,
     check_one_class_each,
+    classes_among,
     guess_classes,
 )
 from querykit.campaign._file import (
@@ -238,9 +239,10 @@ class FileCampaign(Campaign):
 
     def _warn_of_unknown_classes(self, results: Any) -> None:
         if (results["label_source"] == "model").any() and self._log.task != REGRESS:
-            known = np.asarray(self.learner.classes_).tolist()
             if self._log.task == MULTILABEL:
-                known = list(frozenset().union(*self._log.answers.values()))
+                known = classes_among(self._log.answers.values(), MULTILABEL)
+            else:
+                known = np.asarray(self.learner.classes_).tolist()
             if unknown := [each for each in self._progress().counts if each not in known]:
                 logger.warning("The model cannot predict %s, of which no row has a label.", unknown)
 

@@ -10,7 +10,7 @@ from querykit._inputs.errors import rows_at
 from querykit._inputs.rows import n_rows, take
 from querykit._inputs.types import Array, Indices, Rows
 from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS
-from querykit.learners._answers import as_answers
+from querykit.learners._answers import as_answers, label_names
 from querykit.models._pipeline import model_of
 
 _BLOCK_ROWS = 8192
@@ -30,6 +30,14 @@ def predict_rows(learner: Any, X: Rows, rows: Indices, task: str = CLASSIFY) -> 
                 labels[at], figures[at] = predict(learner, take(X, rows[at]))
             advance(len(rows[at]))
     return labels, figures
+
+
+def probabilities(learner: Any, X: Rows) -> Array:
+    """Return a column of probabilities for each of the learner's `label_names`."""
+    proba = learner.predict_proba(X)
+    # A forest that was taught a matrix of labels gives an array for each label.
+    is_listed = isinstance(proba, list) and learner.target_ == "multilabel"
+    return np.asarray(model_of(learner).predict_proba(X) if is_listed else proba)
 
 
 def rounded(number: float, span: float) -> float:
@@ -57,8 +65,8 @@ def _sets(learner: Any, X: Rows) -> tuple[Any, Any]:
     sets = as_answers(learner.predict(X), learner)
     if not hasattr(learner, "predict_proba"):
         return sets, np.nan
-    proba = np.array(learner.predict_proba(X), dtype=float)
-    column = {name: at for at, name in enumerate(np.asarray(learner.classes_).tolist())}
+    proba = probabilities(learner, X)
+    column = {name: at for at, name in enumerate(label_names(learner).tolist())}
     right = 1 - proba
     for row, names in enumerate(sets):
         at = [column[name] for name in names]

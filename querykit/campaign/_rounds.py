@@ -26,11 +26,12 @@ from querykit.campaign._file import (
     File,
     transaction,
 )
-from querykit.campaign._predicting import predict_rows, rounded
+from querykit.campaign._predicting import predict_rows, probabilities, rounded
 from querykit.campaign._search import positive_of, strategy_for
 from querykit.campaign._status import Sample, record_round
 from querykit.datasets._options import target_of_task
 from querykit.learners import Question
+from querykit.learners._answers import label_names
 from querykit.learners._base import Learner
 
 
@@ -79,10 +80,12 @@ class Rounds:
         """Return the classes that the learner knows of by itself."""
         if self._log.task == CLASSIFY:
             return self._learner._known_labels()
-        with suppress(AttributeError):
-            if self._log.task == MULTILABEL and self.learner.classes_ is not None:
-                return list(np.asarray(self.learner.classes_).tolist())
-        return []
+        if self._log.task == REGRESS or self.learner.y_training is None:
+            return []
+        taught = self.learner.y_training
+        if np.ndim(taught) == 2:
+            return list(label_names(self.learner).tolist())
+        return classes_among(taught, MULTILABEL)
 
     def _declare_target(self, file: File) -> bool:
         """Tell the learner what its labels are, and return whether there is anything to predict."""
@@ -182,7 +185,9 @@ class Rounds:
     def _has_model(self, has_trained: bool) -> bool:
         """Tell whether the model can predict, which for one class a row takes two classes."""
         if self._log.task != CLASSIFY:
-            return has_trained and bool(self.learner.__sklearn_is_fitted__())
+            # A model that was fitted elsewhere has no names for its columns of labels.
+            has_names = self._log.task == REGRESS or self.learner.y_training is not None
+            return has_trained and has_names and bool(self.learner.__sklearn_is_fitted__())
         with suppress(AttributeError):
             # A committee has None until every member can predict.
             classes = self.learner.classes_ if has_trained else None
@@ -221,12 +226,16 @@ class Rounds:
         """Return each row's classes with their probabilities, the likeliest first, if known."""
         log, found, shown = self._log, dict[int, dict[Any, float]](), self._rows_to_guess(rows)
         has_guesses = shown and log.task != REGRESS and hasattr(self._learner, "predict_proba")
+        with transaction(log.path) as file:
+            # A learner of several labels keeps a column for a name that was given up.
+            former = dict(file.get("renamed") or []) if log.task == MULTILABEL else {}
         with suppress(ValueError):
             self._check_model(bool(has_guesses))
-            proba = self.learner.predict_proba(take(log.X, np.array(shown, np.intp)))
-            classes = np.asarray(self.learner.classes_).tolist()
-            for row, each in zip(shown, np.asarray(proba).tolist(), strict=True):
-                found[row] = dict(sorted(zip(classes, each, strict=True), key=lambda p: -p[1]))
+            proba = probabilities(self.learner, take(log.X, np.array(shown, np.intp)))
+            classes = label_names(self.learner).tolist()
+            for row, each in zip(shown, proba.tolist(), strict=True):
+                pairs = (pair for pair in zip(classes, each, strict=True) if pair[0] not in former)
+                found[row] = dict(sorted(pairs, key=lambda pair: -pair[1]))
         return [found.get(row, {}) for row in rows]
 
     def _store_learners_answers(self) -> None:

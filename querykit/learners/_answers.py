@@ -16,12 +16,23 @@ from querykit._inputs.types import Array, Indices, Rows
 from querykit.learners._one_bit_questions import Question
 
 
+def label_names(learner: Any) -> Array:
+    """Return the class of each column of probabilities.
+
+    After a matrix of labels, a learner's own `classes_` may be a list with 0 and 1 for each.
+    """
+    label_format = getattr(learner, "_fitted_format", None)
+    if label_format is None and hasattr(learner, "_targets"):
+        label_format = learner._targets.format
+    return np.asarray(learner.classes_ if label_format is None else label_format.names)
+
+
 def as_answers(labels: Any, learner: Any) -> Array:
     """Return a learner's labels with one entry for each row. Several labels are a frozenset."""
     if getattr(learner, "target_", None) != "multilabel":
         return np.asarray(labels)
     if np.ndim(labels) == 2:
-        labels = LabelFormat(np.asarray(learner.classes_), frozenset).decode(labels)
+        labels = LabelFormat(label_names(learner), frozenset).decode(labels)
     return np.fromiter(map(frozenset, labels), object)
 
 
