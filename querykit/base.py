@@ -147,7 +147,8 @@ class Requirements:
     def _fault(self, model: PipelineAdapter, target: str, who: str, is_ready: bool) -> str | None:
         if target not in self.targets:
             served = " and ".join(sorted(self.targets))
-            return f"{who} serves {served}, and {model._name()} is a {target} model."
+            kinds = " or ".join(model.targets if model.last.is_classifier else [target])
+            return f"{who} serves {served}, and {model._name()} is a {kinds} model."
         for choice in self._choices(target):
             if not any(map(model.offers, choice)) and (
                 is_ready or target == "regression" or _SHOWN_BY_FIT.isdisjoint(choice)

@@ -17,13 +17,13 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import SGDClassifier
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from querykit._inputs.errors import logger
+from querykit._inputs.targets import check_target
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.base import QueryStrategy, Requirements, ScoreStrategy, _ignored_fields
 from querykit.learners import ActiveLearner
-from querykit.models import TrajectoryClassifier
 from querykit.models._pipeline import model_of
 
 __all__ = ["check_strategy"]
@@ -51,7 +51,11 @@ _RULES = {
 
 
 def check_strategy(
-    strategy: QueryStrategy, *, estimator: Estimator | None = None, sparse: bool | None = None
+    strategy: QueryStrategy,
+    *,
+    estimator: Estimator | None = None,
+    sparse: bool | None = None,
+    target: str | None = None,
 ) -> None:
     """Raise AssertionError, with the rule and a remedy, if a strategy breaks the contract.
 
@@ -66,6 +70,8 @@ def check_strategy(
     sparse : bool, optional
         Whether to try a sparse pool. By default it is tried unless the strategy uses "features"
         or the model refuses sparse rows.
+    target : {"classification", "regression", "multilabel"}, optional
+        The kind of target to check it on. By default it is the first of these that it serves.
 
     Examples
     --------
@@ -88,13 +94,14 @@ def check_strategy(
     with _rule(who, "survive clone and pickle"):
         strategy = pickle.loads(pickle.dumps(clone(strategy).set_params(random_state=0)))
     X, y = make_blobs(90, 4, cluster_std=0.8, center_box=(-2, 2), random_state=0)
-    if "classification" not in wants.targets:
-        y = X.sum(axis=1) if "regression" in wants.targets else (X[:, :3] > 0.4).astype(int)
-    model = _model_for(wants) if estimator is None else estimator
+    check_target(target)
+    target = target or min(wants.targets, key=["classification", "regression", "multilabel"].index)
+    y = {"regression": X.sum(axis=1), "multilabel": (X[:, :3] > 0.4).astype(int)}.get(target, y)
+    model = _model_for(wants, target) if estimator is None else estimator
     with _rule(who, "accept the model"):
         learner = ActiveLearner(clone(model), clone(strategy), X[:30], y[:30], random_state=0)
     learner._show_pool(X[30:])
-    if sparse is None and "features" not in {*wants._names(), *wants.prefers}:
+    if sparse is None and "features" not in {*wants._names(target), *wants.prefers}:
         sparse = _takes(learner, csr_array(X))
     _check_queries(strategy, learner, X[30:], bool(sparse))
     _check_uses(strategy, model, X, y)
@@ -148,20 +155,18 @@ def _check_uses(strategy: QueryStrategy, model: Estimator, X: Array, y: Array) -
     who = type(strategy).__name__
     with _rule(who, "start without a model"):
         learner = ActiveLearner(clone(model), strategy, random_state=0)
-        # No labels, then a single class (which multi-label rows cannot be), then a model.
-        for rows in (slice(0), slice(1 if y.ndim == 1 else 0), slice(1, 30)):
+        # No labels, then a single one, then a model.
+        for rows in (slice(0), slice(1), slice(1, 30)):
             learner.teach(X[rows], y[rows])
             _ask(learner, X[30:])
     with _rule(who, "work on a fitted model, without labels"):
-        fitted = TrajectoryClassifier(model).fit(X, y) if learner._window() else learner.estimator
+        fitted = learner._model() if learner._window() else learner.estimator
         _check_batch(*strategy(fitted, X[30:], 5), 5, 60)
-    # fit takes one label per row.
-    if y.ndim == 1:
-        with _rule(who, "work through fit and score_samples"):
-            twin = clone(strategy).set_params(estimator=model, n_instances=5, missing_label=None)
-            twin.fit(X, [*y[:30], *[None] * 60])
-            _check_batch(twin.indices_ - 30, twin.scores_, 5, 60)
-            _check_batch(np.arange(7), twin.score_samples(X[:7]), 7, 7)
+    with _rule(who, "work through fit and score_samples"):
+        twin = clone(strategy).set_params(estimator=model, n_instances=5, missing_label=None)
+        twin.fit(X, np.concatenate([y[:30], np.full(y[30:].shape, None)]))
+        _check_batch(twin.indices_ - 30, twin.scores_, 5, 60)
+        _check_batch(np.arange(7), twin.score_samples(X[:7]), 7, 7)
 
 
 def _takes(learner: ActiveLearner, rows: Rows) -> bool:
@@ -183,12 +188,15 @@ def _check_batch(indices: Array, scores: Array, k: int, n: int) -> None:
     _require(np.shape(scores) == (k,) and np.isfinite(scores).all(), f"Its scores are {scores}.")
 
 
-def _model_for(wants: Requirements) -> Estimator:
-    needs = {choice[0] for choice in wants._choices()}
+def _model_for(wants: Requirements, target: str) -> Estimator:
+    needs = {choice[0] for choice in wants._choices(target)}
     linear = SGDClassifier("log_loss", alpha=0.1, max_iter=8, random_state=0)
-    if "classification" not in wants.targets:
-        forest = RandomForestRegressor(8, random_state=0)
-        return forest if "regression" in wants.targets else OneVsRestClassifier(linear)
+    if target == "regression" and "trajectory" in needs:
+        return MLPRegressor(hidden_layer_sizes=(8,), max_iter=8, random_state=0)
+    if target == "regression":
+        return RandomForestRegressor(8, random_state=0)
+    if target == "multilabel" and "trajectory" not in needs:
+        return OneVsRestClassifier(linear)
     if needs & {"net", "dropout"}:
         from querykit.nn import GaussianNoise, MeanTeacherClassifier, _architectures
 

@@ -395,20 +395,20 @@ TARGETS = {
 @pytest.mark.parametrize("given", TARGETS)
 def test_a_strategy_serves_only_its_targets(given, served):
     model, labels = TARGETS[given]
-    learner = qk.ActiveLearner(clone(model), needing(targets={served}), X[::10], labels[::10])
+    arguments = clone(model), needing(targets={served}), X[::10], labels[::10]
     if given == served:
-        assert learner.query(X)[0] == X[:, 0].argmax()
+        assert qk.ActiveLearner(*arguments).query(X)[0] == X[:, 0].argmax()
     else:
-        with pytest.raises(ValueError, match=f"Needy serves {served}, and .* is a {given} model"):
-            learner.query(X)
+        with pytest.raises(ValueError, match=f"Needy serves {served}, and .* is a .*{given}"):
+            qk.ActiveLearner(*arguments)
 
 
 @pytest.mark.parametrize("model", [mlp(), RidgeClassifier()], ids=["mlp", "ridge"])
 def test_a_model_that_takes_either_target_is_told_by_its_fit(model):
-    margin = qk.TopRank(measure="margin")
-    assert len(margin(clone(model).fit(X, y), X)[0]) == 1
+    strategy = needing(targets={"classification"})
+    assert len(strategy(clone(model).fit(X, y), X)[0]) == 1
     with pytest.raises(ValueError, match="is a multilabel model"):
-        margin(clone(model).fit(X, TARGETS["multilabel"][1]), X)
+        strategy(clone(model).fit(X, TARGETS["multilabel"][1]), X)
 
 
 @pytest.mark.parametrize("form", [np.asarray, list, np.vstack], ids=["flat", "list", "column"])

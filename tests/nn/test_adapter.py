@@ -5,7 +5,7 @@ import torch
 from modAL.dropout import mc_dropout_bald
 from nets import Small, net, weights
 from samples import assert_batch, blobs
-from skorch import NeuralNetBinaryClassifier, NeuralNetRegressor
+from skorch import NeuralNetBinaryClassifier
 from skorch.callbacks import EarlyStopping, InputShapeSetter
 from skorch.dataset import Dataset
 from torch import nn
@@ -131,11 +131,6 @@ def test_a_binary_net():
     assert_batch(learner.query(X, 5)[0], 5, len(X))
     assert np.array_equal(learner.predict(X) == "yes", model.predict(X))
     assert learner.score(X, labels) > 0.7
-
-
-def test_a_regression_net_is_left_as_it_is():
-    model = NeuralNetRegressor(Small(1), verbose=0)
-    assert qk.ActiveLearner(model, None, X, X[:, :1]).predict(X).shape == (len(X), 1)
 
 
 class TwoInputs(nn.Module):

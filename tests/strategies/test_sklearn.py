@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from imblearn.pipeline import make_pipeline as make_imblearn_pipeline
 from imblearn.under_sampling import RandomUnderSampler
-from samples import N_LABELED, STRATEGIES, assert_batch, blobs, learner_for, mlp, seeking
+from samples import EXPORTED, N_LABELED, STRATEGIES, assert_batch, blobs, learner_for, mlp, seeking
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -33,6 +33,13 @@ def test_check_estimator_with_no_expected_failure(cls, estimator, monkeypatch):
     # The checks fit the default net hundreds of times.
     monkeypatch.setattr("querykit.base.MLPClassifier", lambda **_: mlp(max_iter=6))
     results = check_estimator(cls(estimator), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 30
+
+
+@pytest.mark.filterwarnings("ignore:Every row has a label")
+@pytest.mark.parametrize("cls", [cls for cls in EXPORTED if cls not in STRATEGIES])
+def test_check_estimator_on_a_strategy_for_regression(cls):
+    results = check_estimator(cls(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 30
 
 

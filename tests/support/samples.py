@@ -9,11 +9,12 @@ import querykit as qk
 from querykit.base import QueryStrategy, ScoreStrategy
 
 #: A strategy joins every contract test by being exported.
-STRATEGIES = [
+EXPORTED = [
     exported
     for exported in (getattr(qk, name) for name in qk.__all__)
     if isinstance(exported, type) and issubclass(exported, QueryStrategy)
 ]
+STRATEGIES = [cls for cls in EXPORTED if "classification" in cls().requirements().targets]
 SCORED = [
     cls
     for cls in STRATEGIES
