@@ -26,6 +26,8 @@ _TAIL = 0.01
 _COSINE_ROWS, _COLUMNS_AT_ONCE = 200, 256
 #: Its square is still finite.
 _FARTHEST = 1e100
+#: A column's variance leaves out this share of its values at each end, and none lies farther out.
+_WILD, _MOST_DEVIATIONS = 0.002, 1e3
 
 
 def check_metric(metric: str) -> None:
@@ -221,17 +223,48 @@ class Normalizer:
 
     def __call__(self, rows: Matrix) -> Matrix:
         rows = _floats(rows)
-        if rows.shape[1] != len(self._centre):
-            raise NoFeaturesError(
-                f"The pool has {len(self._centre)} features and other rows have {rows.shape[1]}. "
-                "Pass the same columns for both."
-            )
+        _check_width(rows, len(self._centre))
         centred = self.centred(rows)
         lift = np.full((rows.shape[0], 1), self._lift)
         lengths = np.sqrt(squared_norms(centred)[:, None] + lift**2)
         if sparse.issparse(rows):
             return sparse.hstack([centred, sparse.csr_array(lift)]).multiply(1 / lengths).tocsr()
         return np.hstack([centred, lift]) / lengths
+
+
+class Standardizer:
+    """Gives columns the mean 0 and the variance 1 that they would have without a few wild values.
+
+    Rows come out dense. A value that is not finite counts as its column's median.
+    """
+
+    def __init__(self, rows: Matrix) -> None:
+        rows = _floats(like(rows, False))
+        self._medians = _medians_and_ranges(rows)[0]
+        rows = np.where(np.isnan(rows), self._medians, rows)
+        cut = int(_WILD * len(rows))
+        ordered = np.sort(rows, axis=0)
+        low, high = ordered[cut], ordered[-1 - cut]
+        rows = np.where(high > low, rows.clip(low, high), rows) - self._medians
+        # Squares of the values themselves might overflow.
+        sizes = np.abs(rows).max(axis=0)
+        self._units = np.where(sizes > 0, sizes * (rows / np.where(sizes, sizes, 1)).std(axis=0), 1)
+        self._means = self._medians + rows.mean(axis=0)
+
+    def __call__(self, rows: Matrix) -> Array:
+        rows = _floats(like(rows, False))
+        _check_width(rows, len(self._means))
+        with np.errstate(over="ignore"):
+            rows = (np.where(np.isnan(rows), self._medians, rows) - self._means) / self._units
+        return np.asarray(rows.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS))
+
+
+def _check_width(rows: Matrix, width: int) -> None:
+    if rows.shape[1] != width:
+        raise NoFeaturesError(
+            f"The pool has {width} features and other rows have {rows.shape[1]}. "
+            "Pass the same columns for both."
+        )
 
 
 def _floats(rows: Matrix) -> Matrix:

@@ -113,6 +113,12 @@ def median_squared_distance(rows: Matrix) -> float:
     return float(np.median(found)) if len(found) else 1.0
 
 
+def first_best(scores: Scores) -> int:
+    """Return the first position that ties with the highest score."""
+    best = scores.max()
+    return int(np.argmax(scores >= best - _TIE * abs(best)))
+
+
 @dataclass(frozen=True)
 class Gaussian:
     """The kernel ``exp(-gamma·d²)``."""
@@ -178,21 +184,33 @@ class GaussianProcess:
 
     def gains(self, rows: Rows) -> Scores:
         """Return what each of any rows would gain as a first pick of weight 1."""
-        sample = np.arange(0, len(self.shares), -(-len(self.shares) // _REGION_ROWS))
-        n_labels = 0 if self.labeled is None else n_rows(self.labeled)
-        explain = self._explainer(np.arange(0, n_labels, -(-n_labels // _REGION_LABELS) or 1))
-        others, shares = take(self.rows, sample), self.shares[sample] / self.shares[sample].sum()
-        theirs = explain(others)[1]
+        sample, labeled = self._thinned()
+        shares = self.shares[sample] / self.shares[sample].sum()
+        covariances = self._covariances(labeled, take(self.rows, sample))
 
         def gain(block: slice) -> Any:
-            some = take(rows, block)
-            own = explain(some)[1]
-            variance = self.kernel(some, some).diagonal() - np.square(own).sum(axis=0)
-            return (
-                (self.kernel(some, others) - own.T @ theirs) ** 2 @ shares / (variance + self.noise)
-            )
+            between, variance = covariances(take(rows, block))
+            return between**2 @ shares / (variance + self.noise)
 
         return map_blocks(gain, n_rows(rows), 256)
+
+    def _thinned(self) -> tuple[Indices, Indices]:
+        """Return as many of the rows and of the labelled rows as one region may have."""
+        n, n_labels = len(self.shares), 0 if self.labeled is None else n_rows(self.labeled)
+        labeled = np.arange(0, n_labels, -(-n_labels // _REGION_LABELS) or 1)
+        return np.arange(0, n, -(-n // _REGION_ROWS)), labeled
+
+    def _covariances(self, labeled: Indices, others: Rows) -> Callable[[Rows], tuple[Array, Array]]:
+        """Return a function from rows to their covariances with `others`, and their variances."""
+        explain = self._explainer(labeled)
+        theirs = explain(others)[1]
+
+        def covariances(rows: Rows) -> tuple[Array, Array]:
+            own = explain(rows)[1]
+            variance = self.kernel(rows, rows).diagonal() - np.square(own).sum(axis=0)
+            return self.kernel(rows, others) - own.T @ theirs, variance
+
+        return covariances
 
     def _regions(
         self, rows: Indices, labeled: Indices, most: int
@@ -235,17 +253,30 @@ class GaussianProcess:
 
         return explain
 
-    def _greedy(
-        self, at: Indices, labeled: Indices, k: int, weights: Array
-    ) -> tuple[Indices, Scores]:
-        rows, shares = take(self.rows, at), self.shares[at] / self.shares.sum()
+    def _conditioned(
+        self, rows: Rows, labeled: Indices
+    ) -> tuple[Array, Array, Callable[[int], Array]]:
+        """Return the rows' covariance given labels, their states, and what marks a row's copies.
+
+        A state is 0 for a new row, 1 for a copy of a labelled or chosen one, and 2 once chosen.
+        """
         cov = self.kernel(rows, rows)
         prior, (nearest, explained) = cov.diagonal().copy(), self._explainer(labeled)(rows)
         if len(labeled):
             cov -= explained.T @ explained
+
+        def copies_of(row: int) -> Array:
+            apart = prior + prior[row] - 2 * (cov[row] + explained[:, row] @ explained)
+            return np.asarray(apart < self.tolerance)
+
+        return cov, (prior + nearest < self.tolerance).astype(np.float64), copies_of
+
+    def _greedy(
+        self, at: Indices, labeled: Indices, k: int, weights: Array
+    ) -> tuple[Indices, Scores]:
+        shares = self.shares[at] / self.shares.sum()
+        cov, taken, copies_of = self._conditioned(take(self.rows, at), labeled)
         variance, totals = cov.diagonal().copy(), np.einsum("ij,ij,j->i", cov, cov, shares)
-        # 0 for a new row, 1 for a copy of a labelled or chosen one, and 2 for a chosen one.
-        taken = (prior + nearest < self.tolerance).astype(np.float64)
         picks, gains, steps = np.zeros(k, np.intp), np.zeros(k), np.zeros((k, len(at)))
         for number in range(k):
             scores = weights * totals.clip(min=0) / (variance.clip(min=0) + self.noise)
@@ -253,11 +284,9 @@ class GaussianProcess:
                 # No weight is left, so rows are told apart by their own variance.
                 scores = -1 / (2 + variance)
             scores = np.where(taken, -taken, scores)
-            best = scores.max()
-            picks[number] = pick = int(np.argmax(scores >= best - _TIE * abs(best)))
-            gains[number], done = best, steps[:number]
-            apart = prior + prior[pick] - 2 * (cov[pick] + explained[:, pick] @ explained)
-            taken[(apart < self.tolerance) & (taken == 0)], taken[pick] = 1, 2
+            picks[number] = pick = first_best(scores)
+            gains[number], done = scores.max(), steps[:number]
+            taken[copies_of(pick) & (taken == 0)], taken[pick] = 1, 2
             # A label takes step·stepᵀ from the covariance, which is never written out.
             step = (cov[pick] - done[:, pick] @ done) / np.sqrt(max(variance[pick], 0) + self.noise)
             weighted = shares * step

@@ -9,18 +9,18 @@ import numpy as np
 from scipy import linalg, sparse
 
 from querykit._compat import moved
-from querykit._inputs.digests import row_keys
+from querykit._inputs.blocks import Read
 from querykit._inputs.errors import NoFeaturesError, logger, rows_at
 from querykit._inputs.params import make_rng
-from querykit._inputs.rows import n_rows, take
+from querykit._inputs.rows import n_rows
 from querykit._inputs.types import Array, Indices, Rows, Scores
 from querykit._query import MARGIN, Sample, model_margin, zeros
-from querykit.base import Batch, Query, QueryStrategy, Requirements
+from querykit.base import TARGETS, Batch, Query, QueryStrategy, Requirements
 from querykit.measures import margin
 from querykit.measures._stages import mean_proba
 from querykit.models._pipeline import PipelineAdapter
-from querykit.models._pool import MOST_NODES
-from querykit.selection._features import Matrix, Normalizer
+from querykit.selection._errors import ErrorReduction, MeanMatching, Smooth
+from querykit.selection._features import Matrix, Normalizer, Standardizer
 from querykit.selection._herding import Herd, varied_sample
 from querykit.selection._variance import (
     NOISE,
@@ -29,6 +29,7 @@ from querykit.selection._variance import (
     GaussianProcess,
     median_squared_distance,
 )
+from querykit.strategies._own_kernel import by_own_kernel
 
 #: Herding takes this share of a batch, and all that is beyond so many picks by variance.
 _HERDED, _MOST_BY_VARIANCE = 0.3, 500
@@ -43,8 +44,10 @@ _PRETRAINED_POWER = 2.0
 #: Every row weighs at least this share of the mean weight.
 _FLOOR = 0.05
 _MOST_VOTERS = 1000
-#: For the pool model: the rows that it scores and chooses from, their ranks' power, and the noise.
-_SCORED_ROWS, _CANDIDATES, _POOL_POWER, _POOL_NOISE = 4000, 1500, 3, 0.5
+#: For a regressor: the rows to choose from, and the most columns whose relevance is learnt.
+_VALUE_ROWS, _TABLE_COLUMNS = 1000, 100
+#: With fewer labels, a batch follows the pool, by a kernel of exp(-this) at the median distance.
+_FEWEST_VALUES, _MATCHED = 10, 2.0
 #: Dense rows that are wider than this, such as a photograph's pixels, have neighbours added up.
 _MOST_COLUMNS = 2048
 __getattr__ = moved(__name__)
@@ -54,12 +57,16 @@ __getattr__ = moved(__name__)
 class AutoQuery(QueryStrategy):
     """Choose rows that are typical of the uncertain part of the pool, and rows that span it.
 
-    Three tenths of a batch come from herding, and the rest from variance reduction. Both weigh a
-    row by its margin, and more if the labelled rows around it contradict the model. With a
-    :class:`PoolClassifier`, all rows come from variance reduction on the model's own kernel.
+    For one class a row, three tenths of a batch come from herding, and the rest from variance
+    reduction. Both weigh a row by its margin, and more if the labelled rows around it contradict
+    the model. For several labels a row, all come from variance reduction, weighed by the margin of
+    the row's likeliest label. For a regressor, a Gaussian process on the labels estimates its
+    errors, and each row is the one that should reduce them most. With a :class:`PoolClassifier`
+    or :class:`PoolRegressor`, all rows come from variance reduction on the model's own kernel.
+
     A table may have columns of categories. Rows that give no distances, such as raw texts, are
-    ranked by margin alone, with a warning. The other parameters and the methods are those of
-    :ref:`every strategy <common>`.
+    ranked by margin alone, or drawn at random for a regressor, with a warning. The other
+    parameters and the methods are those of :ref:`every strategy <common>`.
 
     Parameters
     ----------
@@ -84,27 +91,40 @@ class AutoQuery(QueryStrategy):
 
     def requirements(self) -> Requirements:
         return Requirements(
-            needs={MARGIN}, prefers={"features", "trajectory"}, cold_start="features"
+            needs={MARGIN},
+            regression_needs={"fit"},
+            prefers={"features", "trajectory"},
+            targets=TARGETS,
+            cold_start="features",
         )
 
     def select(self, query: Query) -> Batch:
         query._check_weights_fit()
         if self.embed is None and query.model.last.has_kernel:
-            return _by_own_kernel(query)
-        scores = query.map(uncertainty) if query.has_model else None
+            return by_own_kernel(query)
+        is_multilabel = query.target == "multilabel"
+        read = _doubt_of_likeliest if is_multilabel else uncertainty
+        scores = query.map(read) if query.has_model and query.target != "regression" else None
         try:
-            return _by_distances(query, scores)
+            if query.target == "regression":
+                return _for_values(query)
+            return (_for_labels if is_multilabel and query.has_model else _by_distances)(
+                query, scores
+            )
         except NoFeaturesError as error:
             if self.embed is not None:
                 raise
-            how = "ranked by margin alone" if query.has_model else "drawn at random"
+            how = "drawn at random" if scores is None else "ranked by margin alone"
             logger.warning("AutoQuery has no distances, so this batch is %s. %s", how, error)
-        return query._fall_back(scores)._replace(summary=zeros if scores is None else uncertainty)
+        return query._fall_back(scores)._replace(summary=zeros if scores is None else read)
 
     def score_pool(self, query: Query, summary: Any) -> Scores:
         if callable(summary):
             return query.map(summary)
-        gains: Scores = summary[0].gains(normalized_like(query, summary[1]))
+        chooser, rows = summary[0], normalized_like(query, summary[1])
+        if isinstance(chooser, ErrorReduction):
+            return chooser.gains_at(rows, summary[2](query.map(_predicted)))
+        gains: Scores = chooser.gains(rows)
         return gains
 
 
@@ -181,8 +201,7 @@ def _is_contradicted(query: Query, sample: Sample, kernel: Gaussian) -> Array:
     table = kernel(known, known) + NOISE * np.eye(len(voters))
     dual = linalg.solve(table, np.eye(len(classes))[codes] - 1 / len(classes), assume_a="pos")
     voted = classes[(kernel(sample.rows, known) @ dual).argmax(axis=1)]
-    ascending, places = np.unique(sample.positions, return_inverse=True)
-    predicted = query._on(ascending).map(_likeliest)[places]
+    predicted = _map_sample(query, sample, _likeliest)
     is_other: Array = np.asarray(model.classes_)[predicted].astype(object) != voted.astype(object)
     return is_other
 
@@ -201,52 +220,92 @@ def _stacked(labeled: Matrix | None, rows: Matrix) -> Matrix | None:
     return sparse.vstack([labeled, rows], "csr") if is_sparse else np.vstack([labeled, rows])
 
 
-def _by_own_kernel(query: Query) -> Batch:
-    """Reduce the variance of a pool model where its scores are closest."""
-    model, k = query.model, query.k
-    pool_model = model.estimator
+def _for_labels(query: Query, doubts: Scores | None) -> Batch:
+    """Reduce the variance where a row's likeliest label is in doubt."""
+    weights = np.ones(n_rows(query.pool)) if doubts is None else _ranks(doubts) + _FLOOR
+    sample = query._sample(weights, normalized, SAMPLE_ROWS)
+    kernel = Gaussian.of(sample.rows, _AT_MEDIAN / median_squared_distance(sample.rows))
+    process = GaussianProcess(kernel, sample.rows, sample.shares, sample.labeled, NOISE)
+    return _chosen(query, sample, process, weights[sample.positions])
 
-    def numbers(some: Query) -> tuple[Matrix, None, None]:
-        return pool_model._views.numbers(model.transform(take(some.pool, slice(None)))), None, None
 
-    is_node = np.ones(n_rows(query.pool))
-    if len(is_node) > (most := max(MOST_NODES, 4 * k)):
-        # The nodes of the model's graphs need no search for their neighbours.
-        keys = row_keys(query.pool, pool_model._views.seed)
-        is_node[keys > np.unique(keys)[:most][-1]] = 0
-    at = query._sample(is_node, numbers, _SCORED_ROWS).positions
-    with rows_at(at):
-        rows = model.transform(take(query.pool, at))
-        views = pool_model._views.transform(rows)
-    weights, labeled = np.ones(len(at)), pool_model._labeled
-    if query.has_model:
-        best = np.sort(pool_model._scores(rows, views))[:, -2:]
-        weights = _ranks((best[:, 0] - best[:, 1]).round(9)) ** _POOL_POWER
-    if query.X_labeled is not None and pool_model._n_labels != n_rows(query.X_labeled):
-        labeled = pool_model._views.transform(model.transform(query.X_labeled))
-    kept, shares = varied_sample(views["given"], weights, k, _CANDIDATES)
-    candidates = take(views, kept)
-    process = GaussianProcess(pool_model._kernel, candidates, shares, labeled, _POOL_NOISE, 1e-5)
-    with query.progress("Choosing", k) as advance:
-        picks, gains = process.choose(k, weights[kept], advance)
-    return Batch(at[kept[picks]], gains, uncertainty if query.has_model else zeros)
+def _doubt_of_likeliest(model: PipelineAdapter, rows: Rows) -> Scores:
+    """Return the margin of each row's likeliest label, on a scale from 0 to 1.
+
+    A mean over all labels would favour the rows that have many, from which a model learns little.
+    """
+    if model.offers("proba"):
+        return np.asarray(1 - np.abs(2 * model.predict_proba(rows).max(axis=1) - 1))
+    return np.asarray(np.exp(-np.abs(model.decision_function(rows).max(axis=1))))
+
+
+def _for_values(query: Query) -> Batch:
+    """Reduce a regressor's expected error, or follow the pool while labels say too little."""
+    y = query.y_labeled if query.has_model else None
+    y = None if y is None or len(y) < _FEWEST_VALUES or (y == y[0]).all() else y
+    if y is None and type(query.model.estimator).__module__.startswith("sklearn.linear_model."):
+        # A plane is best started from rows that span the pool, and other models from typical ones.
+        return _by_distances(query, None)
+    sample = query._sample(np.ones(n_rows(query.pool)), _standardized, _VALUE_ROWS)
+    rows, shares, labeled = sample.rows, sample.shares, sample.labeled
+    kernel = Smooth.of(rows, by_column=isinstance(sample.scaler, Standardizer))
+    if y is None:
+        process = MeanMatching(kernel.with_median(rows, _MATCHED), rows, shares, labeled, NOISE)
+        return _chosen(query, sample, process, shares)
+    standard = Standardizer(y)
+    predicted = standard(_map_sample(query, sample, _predicted))
+    errors = ErrorReduction.of(kernel, rows, shares, labeled, standard(y), predicted)
+    return _chosen(query, sample, errors, shares)._replace(
+        summary=(errors, sample.scaler, standard)
+    )
+
+
+def _predicted(model: PipelineAdapter, rows: Rows) -> Array:
+    return np.asarray(model.predict(rows))
+
+
+def _map_sample(query: Query, sample: Sample, read: Read) -> Array:
+    ascending, places = np.unique(sample.positions, return_inverse=True)
+    with rows_at(ascending):
+        return query._on(ascending).map(read)[places]
+
+
+def _chosen(query: Query, sample: Sample, process: GaussianProcess, weights: Array) -> Batch:
+    with query.progress("Choosing", query.k) as advance:
+        picks, gains = process.choose(query.k, weights, advance)
+    return Batch(sample.positions[picks], gains, (process, sample.scaler))
+
+
+def _standardized(sample: Query) -> tuple[Matrix, Matrix | None, Normalizer | Standardizer]:
+    """Do as `normalized`, but give a table's few columns the same variance instead."""
+    return _scaled(
+        sample, lambda X: (Standardizer if _width(X) <= _TABLE_COLUMNS else Normalizer)(X)
+    )
 
 
 def normalized(sample: Query) -> tuple[Matrix, Matrix | None, Normalizer]:
     """Return the features of a sample and of the labelled rows, scaled to length 1."""
+    return _scaled(sample, Normalizer)
+
+
+def _scaled(sample: Query, fit: Callable[[Matrix], Any]) -> tuple[Matrix, Matrix | None, Any]:
     # A layer that has seen few labels tells rows apart less well than a table's own columns.
     sample._prefers_columns = True
     pool, labeled = sample._features_of(sample.pool, _narrowed), sample.X_labeled
-    normalize = Normalizer(pool)
+    scale = fit(pool)
     if labeled is not None:
-        labeled = normalize(sample._features_of(labeled, _narrowed))
-    return normalize(pool), labeled, normalize
+        labeled = scale(sample._features_of(labeled, _narrowed))
+    return scale(pool), labeled, scale
 
 
-def normalized_like(query: Query, normalize: Normalizer) -> Matrix:
+def normalized_like(query: Query, normalize: Normalizer | Standardizer) -> Matrix:
     """Return the features of another pool, scaled as a sample was."""
     query._prefers_columns = True
     return normalize(query._features_of(query.pool, _narrowed))
+
+
+def _width(features: Matrix) -> int:
+    return math.prod(features.shape[1:])
 
 
 def _narrowed(features: Matrix) -> Matrix:
@@ -264,7 +323,7 @@ def _narrowed(features: Matrix) -> Matrix:
             "Distances need rows of numbers. Put a vectoriser or encoder in a Pipeline before the "
             "model, or pass as embed= a function that returns them."
         )
-    width = math.prod(values.shape[1:])
+    width = _width(values)
     if width <= _MOST_COLUMNS:
         return values
     starts = np.arange(0, width, math.ceil(width / _MOST_COLUMNS))

@@ -21,8 +21,9 @@ from querykit.strategies._herding import (
     measured,
     scaled_features,
     scaled_like,
+    weighted_requirements,
 )
-from querykit.strategies._measures import MeasureLike, resolve_measure
+from querykit.strategies._measures import MeasureLike
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -37,7 +38,7 @@ class VarianceReduction(QueryStrategy):
     Parameters
     ----------
     measure : str or callable, default="margin"
-        As for :class:`UncertaintyHerding`.
+        As for :class:`UncertaintyHerding`. With "margin", the rows of a regressor all weigh alike.
     power : float, default=2.0
         A row's weight is its score to this power.
     gamma, noise, max_rows
@@ -67,8 +68,7 @@ class VarianceReduction(QueryStrategy):
     embed: Callable[[Rows], Any] | None = None
 
     def requirements(self) -> Requirements:
-        need = resolve_measure(self.measure).need
-        return Requirements(needs={"features", need}, cold_start="features")
+        return weighted_requirements(self.measure)
 
     def check_params(self) -> None:
         check_scaling(self.metric)
