@@ -187,7 +187,10 @@ class Campaign(Rounds):
                 declared = None
             declare_classes(file, self._log, declared, self._learners_classes())
             if self._has_rows and self._log.task != CLASSIFY:
-                self._declare_target(file)
+                try:
+                    self._declare_target(file)
+                except ValueError as error:
+                    raise ValueError(f'The task of {path} is "{file.task}". {error}') from error
             own = learner.query_strategy
             if task == SEARCH and positive is None and isinstance(own, RelevanceQuery):
                 positive = None if own.positive == 1 else own.positive

@@ -17,6 +17,9 @@ def settle_task(file: File, given: Any, target: str | None) -> None:
         )
     asked = CLASSIFY if given == SEARCH else given
     shown = next((task for task in _HOLDS if target_of_task(task) == target), None)
+    if shown == CLASSIFY and (asked or file.task) != CLASSIFY:
+        # A committee shows that until it is told otherwise. If it cannot be, it refuses later.
+        shown = None
     if asked and shown and asked != shown:
         raise ValueError(
             f'task="{given}" takes {_HOLDS[asked]} for each row, and this learner predicts '

@@ -223,13 +223,15 @@ def _name(campaign: Any) -> str:
 
 def _next_steps(status: Status, name: str) -> list[str]:
     is_searching = status.n_relevant is not None and not status.should_stop
+    n_classes = sum(map(bool, status.counts.values()))
+    can_predict = {REGRESS: status.n_labeled, MULTILABEL: n_classes}.get(status.task, n_classes > 1)
     steps = [
         (is_searching and status.skipped, "read the skipped rows", "release {} --skipped"),
         (status.conflicts, "settle the conflicts", "ask {} --conflicts --to conflicts.xlsx"),
         (status.pending, "store the sheets that are out", "answer {} SHEET"),
         (status.n_open and not status.should_stop, "label rows", "label {}"),
         (
-            sum(map(bool, status.counts.values())) > 1 and not is_searching,
+            can_predict and not is_searching,
             "write the table",
             "predict {} --to labelled.xlsx",
         ),

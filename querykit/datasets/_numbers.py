@@ -81,7 +81,8 @@ def is_rewritten(number: float, cell: str) -> bool:
     # Excel saves a CSV file with the characters that it shows, with or without the sign.
     widths = {_SHOWN, _SHOWN + (number < 0)}
     shown = [next(text for text in shorter if len(text) <= width) for width in widths]
-    return found in (number, *map(float, [shorter[0], *shown]))
+    # LibreOffice writes at most 20 decimals.
+    return found in (number, round(number, 20) or number, *map(float, [shorter[0], *shown]))
 
 
 def _plain(cell: str) -> str:
