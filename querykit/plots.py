@@ -85,10 +85,13 @@ def score_histogram(
 ) -> Axes:
     """Compare the scores of the chosen rows with the pool's, each as shares of its own total."""
     groups = {"pool": _some(pool_scores), "chosen": _some(chosen_scores)}
-    edges = np.histogram_bin_edges(np.concatenate(list(groups.values())).round(9), bins=20)
+    everything = np.concatenate(list(groups.values()))
+    # Scores that differ only by rounding leave no room for bins, in whatever unit they are.
+    decimals = 9 - math.floor(math.log10(max(1, np.abs(everything).max())))
+    edges = np.histogram_bin_edges(everything.round(decimals), bins=20)
     ax = _axes(ax)
     for (name, scores), color in zip(groups.items(), ("grey", "C1"), strict=True):
-        shares = np.histogram(scores.round(9), edges)[0] / len(scores)
+        shares = np.histogram(scores.round(decimals), edges)[0] / len(scores)
         ax.stairs(shares, edges, fill=True, alpha=0.6, color=color, label=name)
     ax.set(xlabel=_literal(xlabel), ylabel="Share of rows")
     ax.legend()
@@ -133,7 +136,8 @@ def error_by_uncertainty(
     if not (is_shaped and np.isfinite(errors).all()):
         raise ValueError("errors must hold a finite number for each score: predicted - y.")
     ax = _means_by_score(scores, np.abs(errors), n_bins, ax)
-    ax.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel), ylim=(0, None))
+    ax.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel))
+    ax.set_ylim(0, 1.08 * np.max(ax.lines[-1].get_ydata()) or 1)
     return ax
 
 

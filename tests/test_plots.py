@@ -33,6 +33,11 @@ def test_the_histogram_shows_shares_on_common_bins(ax):
     assert chosen.tolist() == [0] * 19 + [1]
 
 
+def test_large_scores_that_differ_by_rounding_share_a_bin(ax):
+    plots.score_histogram([1e8, np.nextafter(1e8, 2e8)], [1e8], ax=ax)
+    assert ax.patches[0].get_data().values.max() == 1
+
+
 def test_accuracy_is_grouped_by_score(ax):
     plots.accuracy_by_uncertainty([4, 1, 3, 2], [False, True, True, True], n_bins=2, ax=ax)
     assert ax.lines[0].get_xydata().tolist() == [[1.5, 1], [3.5, 0.5]]

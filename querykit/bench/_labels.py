@@ -19,23 +19,26 @@ from querykit.models._pipeline import model_of
 _REMEDY = "A study plays the labeller, so it needs every label. Leave those rows out."
 
 
-def target_of(model: Any, y: Any) -> str:
-    """Return the kind of target that a study's model shows, or else its labels."""
+def target_of(model: Any, y: Any, *, has_class_runs: bool) -> str:
+    """Return the kind of target that a study's model shows, or else its labels.
+
+    Earlier releases took a regressor's whole numbers for classes, and such runs can be resumed.
+    """
     if hasattr(model, "fit") and not isinstance(model, type):
         shown = model_of(model).last.target
     else:
         name = model.get("name") if isinstance(model, Mapping) else model
         shown = {"ridge": "regression", "logistic": "classification"}.get(str(name))
+    if is_multilabel(y):
+        return shown if shown == "regression" else "multilabel"
+    is_whole = True
+    if guess_target(y) == "regression":
+        numbers = to_numpy(y)
+        known = numbers[~is_missing(numbers)].astype(np.float64)
+        is_whole = numbers.shape[1:] in ((), (1,)) and bool((known == known.round()).all())
     if shown == "regression":
-        return shown
-    if y is not None and is_multilabel(y):
-        return "multilabel"
-    if shown is None and y is not None and guess_target(y) == "regression":
-        numbers = to_numpy(y).astype(np.float64)
-        # Whole numbers are classes, however many there are.
-        if numbers.size > len(numbers) or (numbers % 1 > 0).any():
-            return "regression"
-    return "classification"
+        return "classification" if is_whole and has_class_runs else shown
+    return "regression" if shown is None and not is_whole else "classification"
 
 
 def checked(data: Dataset, name: str = "y") -> Dataset:

@@ -133,7 +133,12 @@ def run(
     if (X_source is None) != (y_source is None):
         raise ValueError("X_source and y_source go together: pass both or neither.")
     source = None if X_source is None else Dataset("source", X_source, y_source)
-    target = target_of(estimator, y) if task is None else target_of_task(task)
+    if task is None:
+        target = target_of(
+            estimator, y, has_class_runs=out is not None and Store(out).is_format_1()
+        )
+    else:
+        target = target_of_task(task)
     data = Dataset("data", X, y, X_test, y_test, target=target)
     tasks = {Task(data, protocol, source): estimator}
     study = Study(tasks, arms, baseline, as_seeds(seeds), Path.cwd())

@@ -21,6 +21,7 @@ from querykit.datasets._writing import write_whole, writing
 
 FORMAT_VERSION = 2
 MANIFEST = "study.json"
+_RESTORE = "Restore it, or use another folder."
 _OUTPUTS = ("results.csv", "picks.csv", "report.html", "runs")
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "torch", "skorch")
 _PEERS = ("scikit-activeml", "modAL-python")
@@ -68,7 +69,7 @@ class Store:
         path = self.folder / MANIFEST
         if not path.is_file():
             raise FileNotFoundError(f"{self.folder} holds no study: it has no {MANIFEST}.")
-        manifest = _read_json(path, "Restore it, or use another folder.")
+        manifest = _read_json(path, _RESTORE)
         version = manifest.get("format_version")
         if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
@@ -77,6 +78,11 @@ class Store:
             )
         stored = [key for key in keys_of(manifest) if self._path(key).exists()]
         return manifest, {key: self._record(key) for key in stored}
+
+    def is_format_1(self) -> bool:
+        """Tell a folder that holds a study of classes."""
+        path = self.folder / MANIFEST
+        return path.is_file() and _read_json(path, _RESTORE).get("format_version") == 1
 
     def begun_arms(self) -> dict[str, Any]:
         """Return the description of each arm that has a finished run, by its label."""

@@ -222,14 +222,15 @@ class _Simulation:
     def _probe(self, learner: Any, pool: Pool, chosen: Indices, params: Any) -> dict[str, Array]:
         """Return the scores of the chosen rows and a sample of the pool, and some trajectories."""
         model, target = model_of(learner), self.task.target
-        need, default = ("std", "std") if target == "regression" else ("proba", "entropy")
-        if not (model.is_ready(pool.rows) and model.offers(need)):
+        strategy = self.trial.arm.strategy()
+        is_own, is_values = isinstance(strategy, ScoreStrategy), target == "regression"
+        has_scores = (is_own or model.offers("std")) if is_values else model.offers("proba")
+        if not (model.is_ready(pool.rows) and has_scores):
             return {}
         # The pool is in random order.
         n = min(_PROBED_ROWS, len(pool.positions))
         rows = take(pool.rows, np.concatenate([np.arange(n), chosen[:_PROBED_ROWS]]))
-        strategy = self.trial.arm.strategy()
-        is_own = isinstance(strategy, ScoreStrategy)
+        default, name = ("std", "standard deviation") if is_values else ("entropy", "entropy")
         measure = strategy.set_params(**params)._scorer() if is_own else resolve_measure(default)
         with model.scoring(is_threaded=False) as scorer:
             readings = measure.read(scorer, rows)
@@ -237,7 +238,7 @@ class _Simulation:
             stages = list(scorer.stages(take(rows, slice(n)))) if has_stages else []
         scores = measure.scores(readings)
         found = {
-            "measure": np.array("the strategy's measure" if is_own else default),
+            "measure": np.array("the strategy's measure" if is_own else name),
             "pool_scores": scores[:n],
             "chosen_scores": scores[n:],
         }
@@ -247,7 +248,7 @@ class _Simulation:
             found["is_right"] = predicted == y
         else:
             errors = np.abs(predicted.reshape(n, -1) - y.reshape(n, -1))
-            found["errors"] = errors.mean(axis=1) if target == "regression" else errors.sum(axis=1)
+            found["errors"] = errors.mean(axis=1) if is_values else errors.sum(axis=1)
         if stages:
             trajectory = np.stack([*stages[1:], stages[0]])
             order = np.argsort(measures.vibration(trajectory))

@@ -108,3 +108,13 @@ def test_a_later_round_may_be_the_first_to_need_a_trajectory():
 def test_a_misspelt_setting_is_refused_with_the_nearest():
     with pytest.raises(ValueError, match="'hidden'"):
         small(model={"name": "mlp", "hiden": 5})
+
+
+@pytest.mark.slow
+def test_a_built_in_net_learns_numbers_and_several_labels():
+    model, settings = {"name": "mlp", "hidden": 16, "lr": 0.03}, {"schedule": [9, 60], "seeds": 1}
+    errors = small(["VibrationQuery"], model, y=X[:, 0], **settings).summary()["final"]
+    assert len(errors) == 2
+    assert errors.max() < X[:, 0].std() / 4
+    marks = X[:, :2] > X[:, :2].mean(axis=0)
+    assert (small([MARGIN], model, y=marks, **settings).summary()["final"] > 0.85).sum() == 2
