@@ -253,6 +253,7 @@ def main() -> int:
     # Imported late, since they import this file's helpers.
     from speed_field import GROUPS
     from speed_herding import auto_query, max_herding
+    from speed_targets import multilabel, regression
 
     groups = {
         group.__name__: group
@@ -262,6 +263,8 @@ def main() -> int:
             *GROUPS,
             max_herding,
             auto_query,
+            regression,
+            multilabel,
             uniform_bins,
             fused_vibration,
             vibration_query,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from samples import STRATEGIES
+from samples import EXPORTED
 
 from querykit.models._adapter import NEEDS
 from querykit.testing import _RULES
@@ -15,11 +15,16 @@ def page(name):
 
 
 def table_of_needs():
-    lines = ["| Strategy | Needs | Prefers | Serves | Cold start |", "| --- " * 5 + "|"]
-    for cls in STRATEGIES:
+    lines = [
+        "| Strategy | Needs | Of a regressor | Prefers | Serves | Cold start |",
+        "| --- " * 6 + "|",
+    ]
+    for cls in EXPORTED:
         wants = cls().requirements()
-        needs = sorted(need if isinstance(need, str) else " or ".join(need) for need in wants.needs)
-        cells = [needs, sorted(wants.prefers), sorted(wants.targets), [wants.cold_start]]
+        needs = [list(map(" or ".join, wants._choices(target))) for target in (None, "regression")]
+        of_regressor = [] if wants.regression_needs is None else needs[1] or ["nothing"]
+        serves = ["all"] if len(wants.targets) == 3 else sorted(wants.targets)
+        cells = [needs[0], of_regressor, sorted(wants.prefers), serves, [wants.cold_start]]
         lines.append(f"| `{cls.__name__}` | {' | '.join(map(', '.join, cells))} |")
     return "\n".join(lines).replace("|  |", "| |").replace("|  |", "| |")
 
@@ -39,4 +44,4 @@ def test_every_rule_of_check_strategy_is_listed():
 
 def test_every_strategy_is_in_the_api_reference():
     lines = page("api.rst").splitlines()
-    assert [c for c in STRATEGIES if f".. autoclass:: querykit.{c.__name__}" not in lines] == []
+    assert [c for c in EXPORTED if f".. autoclass:: querykit.{c.__name__}" not in lines] == []

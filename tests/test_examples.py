@@ -71,7 +71,7 @@ def test_the_speed_benchmark_agrees_with_the_peers():
     command = [sys.executable, ROOT / "benchmarks" / "speed.py", "--scale", "0.02"]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "DIFFERENT" not in table
-    assert len(table.splitlines()) - 2 == 22
+    assert len(table.splitlines()) - 2 == 29
 
 
 @pytest.mark.slow
@@ -120,6 +120,14 @@ def test_the_benchmark_of_searches_finds_a_reviews_papers_early(data_folder, tmp
     script = runpy.run_path(str(ROOT / "benchmarks" / "search.py"))
     y, order = script["review"]("adhd")[1], script["order"]("adhd", "words", 0, tmp_path)
     assert y[order[: len(y) // 4]].sum() >= 0.95 * y.sum()
+
+
+@pytest.mark.slow
+def test_a_guides_figure_is_drawn_by_its_own_code(tmp_path, monkeypatch):
+    out = tmp_path / "figure.png"
+    monkeypatch.setattr(sys, "argv", ["figure.py", str(ROOT / "docs/regression.md"), str(out)])
+    runpy.run_path(str(ROOT / "benchmarks" / "figure.py"), run_name="__main__")
+    assert out.read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_figure_script_draws_a_stored_study(tmp_path, monkeypatch):

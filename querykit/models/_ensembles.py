@@ -54,6 +54,10 @@ def ensemble_values(ensemble: Estimator, X: Rows) -> Iterator[Array]:
     """Yield the values that each member of a regressor predicts."""
     if hasattr(ensemble, "learner_list"):
         return iter(ensemble.vote(X).swapaxes(0, 1))
+    if isinstance(ensemble, _FORESTS):
+        # The first tree checks the rows for all, which would take longer than their predictions.
+        trees = enumerate(_members_and_rows(ensemble, X))
+        return (tree.predict(rows, check_input=not number) for number, (tree, rows) in trees)
     return (member.predict(rows) for member, rows in _members_and_rows(ensemble, X))
 
 

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, 
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -33,7 +34,7 @@ from querykit.models._ensembles import (
     is_ensemble,
     summing_to_1,
 )
-from querykit.models._multilabel import shows_multilabel
+from querykit.models._multilabel import label_answers, shows_multilabel
 from querykit.models._snapshots import DEFAULT_MEMORY_LIMIT
 from querykit.models._window import DEFAULT_WINDOW, window_length, window_start
 
@@ -230,13 +231,20 @@ class EstimatorAdapter(ModelAdapter):
         yield self
 
     def predict_proba(self, X: Rows, **params: Any) -> Any:
+        if self._has_one_per_label and not params:
+            return label_answers(self.estimator, "predict_proba", X)
         proba = self.estimator.predict_proba(X, **params)
         return summing_to_1(proba) if isinstance(self.estimator, MAY_BE_GAUSSIAN) else proba
 
     def decision_function(self, X: Rows) -> Any:
-        if isinstance(self.estimator, MultiOutputClassifier):
-            return np.array([each.decision_function(X) for each in self.estimator.estimators_]).T
+        if self._has_one_per_label:
+            return label_answers(self.estimator, "decision_function", X)
         return self.estimator.decision_function(X)
+
+    @property
+    def _has_one_per_label(self) -> bool:
+        is_plain = type(self.estimator) in (OneVsRestClassifier, MultiOutputClassifier)
+        return is_plain and shows_multilabel(self.estimator)
 
     def predict(self, X: Rows, **params: Any) -> Any:
         return self.estimator.predict(X, **params)

@@ -7,19 +7,26 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
+from sklearn.svm import LinearSVC
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
 
+from querykit._inputs.blocks import blocks
 from querykit._inputs.labels import n_classes
 from querykit._inputs.rows import n_rows, to_numpy
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.measures._labels import check_label_proba
 
 #: The decision value of a label that is certain.
-_SURE = 30.0
+_SURE = 50.0
+_LINEAR = (LogisticRegression, LinearSVC, SGDClassifier)
+_MOST_WEIGHTS = 2**22
 
 
 def shows_multilabel(estimator: Estimator) -> bool:
@@ -78,6 +85,33 @@ def per_label(proba: Any, classes: Any) -> Array:
     return check_label_proba(array[:, 1] if array.ndim == 3 and array.shape[1] == 2 else array)
 
 
+def label_answers(estimator: Estimator, method: str, X: Rows) -> Any:
+    """Call ``predict_proba`` or ``decision_function`` of a model with a classifier for each label.
+
+    Where those are linear, one product reads the rows once, and not once for every label.
+    """
+    members, is_decision = estimator.estimators_, method == "decision_function"
+    trained = [each for each in members if not isinstance(each, OneLabel)]
+    if not (trained and all(_is_linear(each, is_decision) for each in trained)):
+        if hasattr(estimator, method):
+            return getattr(estimator, method)(X)
+        return np.array([each.decision_function(X) for each in members]).T
+    X = validate_data(trained[0], X, accept_sparse="csr", reset=False)
+    none = np.zeros_like(trained[0].coef_)
+    values = np.empty((len(members), X.shape[0]), np.result_type(X.dtype, none))
+    for block in blocks(len(members), _MOST_WEIGHTS // none.size):
+        weights = np.vstack([getattr(each, "coef_", none) for each in members[block]])
+        values[block] = (X @ weights.T).T if sparse.issparse(X) else weights @ X.T
+        values[block] += np.vstack([each.intercept_ for each in members[block]])
+    return (values if is_decision else expit(values, out=values)).T
+
+
+def _is_linear(model: Estimator, is_decision: bool) -> bool:
+    is_known = type(model) in (_LINEAR if is_decision else [LogisticRegression])
+    is_plain = getattr(model, "multi_class", None) != "multinomial"
+    return is_known and is_plain and not sparse.issparse(model.coef_) and len(model.classes_) == 2
+
+
 class OneLabel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The classifier of one label, which needs no training while that label is constant."""
 
@@ -86,6 +120,7 @@ class OneLabel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Rows, y: Array, sample_weight: Any = None, **params: Any) -> Self:
         self.classes_, self.value_ = np.arange(2), int(y[0])
+        self.intercept_ = _SURE if self.value_ else -_SURE
         params |= {} if sample_weight is None else {"sample_weight": sample_weight}
         self.fitted_ = None if (y == y[0]).all() else clone(self.estimator).fit(X, y, **params)
         return self
@@ -104,7 +139,7 @@ class OneLabel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Rows) -> Array:
-        return self._answer("decision_function", X, _SURE if self.value_ else -_SURE)
+        return self._answer("decision_function", X, self.intercept_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -185,6 +185,20 @@ def test_a_measure_by_name_combines_the_labels(name, combine):
     assert np.allclose(scores, expected[indices])
 
 
+@pytest.mark.parametrize("rows", [X, sparse.csr_array(X), pd.DataFrame(X, columns=NAMES)], ids=type)
+@pytest.mark.parametrize("wrapper", [OneVsRestClassifier, MultiOutputClassifier])
+def test_linear_models_are_scored_as_their_own_methods_do(wrapper, rows, monkeypatch):
+    monkeypatch.setattr("querykit.models._multilabel._MOST_WEIGHTS", 9)
+    learner = qk.ActiveLearner(wrapper(LogisticRegression()), None, rows, np.c_[Y[:, 0] * 0, Y])
+    members, model = learner.estimator.estimators_, learner._model()
+    assert np.allclose(model.predict_proba(rows).T, [m.predict_proba(rows)[:, 1] for m in members])
+    assert np.allclose(
+        model.decision_function(rows).T, [m.decision_function(rows) for m in members]
+    )
+    with pytest.raises(ValueError, match="NaN"):
+        learner.query(rows * np.nan, strategy=qk.TopRank())
+
+
 def test_vibration_follows_each_label():
     model = mlp(random_state=np.random.RandomState(0))
     by_hand = clone(model)
