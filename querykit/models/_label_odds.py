@@ -19,7 +19,8 @@ class LabelOdds:
     def __init__(self, held_out: Array, targets: Array, counts: Array, n_rows: int) -> None:
         """Fit the scores that some rows got without their `targets`. `counts` is of all rows."""
         self._rates = (counts + 0.5) / (n_rows + 1)
-        terms = _terms(held_out, (counts - targets + 0.5) / n_rows).reshape(len(_FIRST), -1)
+        rates = (counts - targets + 0.5) / n_rows
+        terms = np.reshape(_terms(held_out, rates), (len(_FIRST), -1))
         truth = targets.ravel()
 
         def loss(shifts: Array) -> tuple[float, Array]:
@@ -28,7 +29,7 @@ class LabelOdds:
             return fit + shifts @ shifts / 2, _SPREADS * (terms @ (expit(logits) - truth)) + shifts
 
         self._weights = _FIRST + _SPREADS * minimize(loss, 0 * _FIRST, jac=True).x
-        # The best threshold for F1 is half of the F1 that it gives (Lipton et al., 2014).
+        # The best threshold for F1 is half of the F1 that it gives.
         proba = np.sort(expit(self._weights @ terms))[::-1]
         expected = 2 * proba.cumsum() / (np.arange(1, len(proba) + 1) + proba.sum())
         self.threshold = float(expected.max() / 2)
@@ -36,7 +37,8 @@ class LabelOdds:
 
     def proba(self, scores: Array) -> Array:
         """Return each label's probability."""
-        proba: Array = expit(np.tensordot(self._weights, _terms(scores, self._rates), 1))
+        terms = zip(self._weights, _terms(scores, self._rates), strict=True)
+        proba: Array = expit(sum(weight * term for weight, term in terms))
         return proba
 
     def chosen(self, scores: Array) -> Array:
@@ -44,13 +46,8 @@ class LabelOdds:
         chosen: Array = (self.proba(scores) > self.threshold) & self._is_seen | self._is_sure
         return chosen
 
-    def uncertainty(self, scores: Array) -> Array:
-        """Return the sum of the labels' variances."""
-        proba = self.proba(scores)
-        total: Array = np.vecdot(proba, 1 - proba)
-        return total
 
-
-def _terms(scores: Array, rates: Array) -> Array:
+def _terms(scores: Array, rates: Array) -> list[Array]:
+    # Most rows have some label, so the best of a row is likely even if its score is low.
     lag = scores - scores.max(axis=1, keepdims=True)
-    return np.array(np.broadcast_arrays(scores - rates, lag, logit(rates), 1.0))
+    return list(np.broadcast_arrays(scores - rates, lag, logit(rates), 1.0))

@@ -1,4 +1,4 @@
-"""A classifier that also learns from the rows that have no label."""
+"""The pool models' base, and a classifier that also learns from rows without a label."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
+from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.preprocessing import normalize
@@ -52,6 +53,8 @@ _LOGISTIC_LABELS = 100
 #: A class's similarity counts as a logit in units of this share of the similarities' spread.
 _NAME_TEMPERATURE = 0.5
 _BLOCK_ROWS = 1024
+#: In a query, a row weighs the rank of its uncertainty to this power.
+_RANK_POWER = 3
 #: Several labels a row are calibrated on about so many pairs of a row and a label.
 _CALIBRATION_CELLS = 500_000
 
@@ -64,6 +67,8 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
     _semi_supervised = True
     #: In a learner: the nodes before any transformers, their keys, those steps and the settings.
     _source = cast(Any, None)
+    #: The variance of a label's error that a query reckons with.
+    _query_noise = 0.5
 
     def _fit(self, X: Rows, y: Any, marker: Any) -> Self:
         """Do :meth:`fit`, where `marker` stands for a missing label."""
@@ -77,8 +82,8 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
         """Fit the labels, with the pool as it was last read."""
         raise NotImplementedError
 
-    def _uncertainty(self, X: Rows, rows: Views) -> Array:
-        """Return a number for each row that grows as its prediction gets less sure."""
+    def _query_weights(self, X: Rows, rows: Views) -> Array:
+        """Return how much it is worth to learn more about each of these rows."""
         raise NotImplementedError
 
     def _fit_rows(self, X: Rows, labeled: Indices, labels: Array, marker: Any) -> Self:
@@ -164,13 +169,14 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
 
     It has nothing to tune. It mixes graph, Gaussian and linear kernels on several scalings of the
     columns, a forest and a logistic regression, as the labels suggest. Rows may be dense or sparse,
-    and a table may be unscaled and have categories and missing cells. See :doc:`/pool_model`.
+    and a table may be unscaled and have categories and missing cells. A row may have one class or
+    several labels, which the kernels alone predict. See :doc:`/pool_model`.
 
     Parameters
     ----------
     class_vectors : dict, optional
         For every class, a vector in the space of the rows, such as the embedding of its name.
-        The model then predicts before the first label.
+        The model then predicts before the first label. Only for one class a row.
     random_state : int, RandomState or Generator, optional
         Seed for the sample of a large pool, and for the forest. None is the same as 0.
     missing_label : object, default="auto"
@@ -181,6 +187,12 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The classes. With several labels a row, their names, or the numbers of the columns.
+    multilabel_ : bool
+        Whether it was fitted on several labels a row.
+    threshold_ : float
+        With several labels a row, the probability above which one is predicted. It is chosen for
+        the highest micro-F1, and is at most 0.5.
     kernel_weights_ : dict
         The weight that the labels gave each kernel, by its name.
     forest_weight_, logistic_weight_ : float
@@ -208,6 +220,13 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         check_is_fitted(self)
         return self._odds is not None
 
+    @property
+    def threshold_(self) -> float:
+        """With several labels a row, the probability above which a label is predicted."""
+        if not self.multilabel_:
+            raise AttributeError("threshold_ exists only after a fit on several labels a row.")
+        return cast(LabelOdds, self._odds).threshold
+
     def fit(self, X: Rows, y: Any = None) -> Self:
         """Learn from all rows of `X`. A further fit on the same rows reuses the work on them.
 
@@ -215,21 +234,25 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         ----------
         X : array-like, sparse matrix or DataFrame
             Labelled and unlabelled rows.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
             Labels, with None, NaN or `missing_label` where there is none. At most 15,000 rows may
-            have a label. With `class_vectors`, `y` may be left out.
+            have a label. With `class_vectors`, `y` may be left out. Several labels a row are a 0/1
+            matrix, dense or sparse, or a set of names for each row.
         """
         return self._fit(indexable(X), y, self.missing_label)
 
     def predict_proba(self, X: Rows) -> Array:
-        """Return calibrated probabilities, with one column per entry of :attr:`classes_`."""
+        """Return calibrated probabilities, with one column per entry of :attr:`classes_`.
+
+        With several labels a row, each is the probability of that label, and rows do not sum to 1.
+        """
         X = self._checked(X)
         return fill(self._by_block(self._proba, X), n_rows(X))
 
     def predict(self, X: Rows) -> Array:
         """Return the likeliest class of each row, or its labels in the form that ``y`` had."""
         if self.multilabel_:
-            return cast(Array, self._format.decode(self._chosen(X)))
+            return cast(Array, self._label_format.decode(self._chosen(X)))
         best = self.predict_proba(X).argmax(axis=1)
         labels: Array = self.classes_[best]
         return labels
@@ -239,22 +262,18 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         if self.multilabel_:
             chosen = self._chosen(X)
             at, _, labels = split_targets(y, chosen.shape[0], "multilabel", self._no_label)
-            form = self._format.widened(labels)
+            form = self._label_format.widened(labels)
             wrong = sparse.csr_array(form.encode(labels)) != form.encode(
-                self._format.decode(chosen[at])
+                self._label_format.decode(chosen[at])
             )
             weights = None if sample_weight is None else to_numpy(sample_weight)[at]
             return float(np.average(wrong.sum(axis=1) == 0, weights=weights))
         return accuracy_where_labeled(self.predict(X), y, self._no_label, sample_weight)
 
     def _fit(self, X: Rows, y: Any, marker: Any) -> Self:
-        if y is not None and _has_several(y):
-            marker = -1 if marker == "auto" else marker
-            labeled, _, labels = split_targets(y, n_rows(X), "multilabel", marker)
-            form = LabelFormat.of(labels)
-            self._fit_rows(X, labeled, form.encode(labels), marker)
-            self._format, self.classes_ = form, form.names
-            return self
+        # Any wide matrix counts, so that the error says what is wrong with it.
+        if y is not None and (is_multilabel(y) or to_numpy(y).shape[1:] > (1,)):
+            return self._fit_sets(X, y, marker)
         if y is not None or self.class_vectors is None:
             if y is not None and to_numpy(y).shape[1:] == (1,):
                 y = column_or_1d(y, warn=True)
@@ -262,6 +281,17 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         marker = self._marker(y, marker)
         labeled, _, labels = split_by_label(y, n_rows(X), marker)
         return self._fit_rows(X, labeled, labels, marker)
+
+    def _fit_sets(self, X: Rows, y: Any, marker: Any) -> Self:
+        """Do :meth:`_fit` for several labels a row."""
+        marker = -1 if marker == "auto" else marker
+        labeled, _, labels = split_targets(y, n_rows(X), "multilabel", marker)
+        form = LabelFormat.of(labels) if len(labeled) else LabelFormat(np.arange(0))
+        self._fit_rows(
+            X, labeled, form.encode(labels) if len(labeled) else np.zeros((0, 0)), marker
+        )
+        self._label_format, self.classes_ = form, form.names
+        return self
 
     def _marker(self, y: Array | None, marker: Any) -> Any:
         if marker != "auto":
@@ -337,7 +367,7 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         self._sharpness = sharpness(np.zeros((0, len(classes))), np.arange(0))
         if y.ndim > 1:
             self._fit_several(X, y)
-            self._format = LabelFormat.of(y)
+            self._label_format = LabelFormat.of(y)
         elif len(y):
             self._fit_labels(X, np.searchsorted(classes, y), len(classes))
         self.classes_, self._no_label = classes, no_label
@@ -501,20 +531,19 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         parts = self._by_block(lambda rows: odds.chosen(self._scores(rows)), self._checked(X))
         return sparse.csr_array(join(map(sparse.csr_array, parts)))
 
-    def _uncertainty(self, X: Rows, rows: Views) -> Array:
-        if self._odds is not None:
-            return self._odds.uncertainty(self._scores(X, rows))
-        best = np.sort(self._scores(X, rows))[:, -2:]
-        gaps: Array = best[:, 0] - best[:, -1]
-        return gaps
+    def _query_weights(self, X: Rows, rows: Views) -> Array:
+        scores = self._scores(X, rows)
+        if self._odds is None:
+            best = np.sort(scores)[:, -2:]
+            uncertainty = best[:, 0] - best[:, -1]
+        else:
+            proba = self._odds.proba(scores)
+            uncertainty = np.vecdot(proba, 1 - proba)
+        weights: Array = ((rankdata(uncertainty.round(9)) - 0.5) / len(scores)) ** _RANK_POWER
+        return weights
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
-
-
-def _has_several(y: Any) -> bool:
-    """Tell several labels a row. A wide matrix is taken for that, to be refused if it is not."""
-    return is_multilabel(y) or to_numpy(y).shape[1:] > (1,)
 
 
 class PoolAdapter(EstimatorAdapter):
@@ -532,5 +561,6 @@ class PoolAdapter(EstimatorAdapter):
 
     def train(self, X: Rows, y: Array, options: FitOptions, **params: Any) -> EstimatorAdapter:
         marker = None if options.only_blanks_are_missing else self.estimator.missing_label
-        self.estimator._fit(X, y, marker, **params)
+        fit = self.estimator._fit_sets if options.target == "multilabel" else self.estimator._fit
+        fit(X, y, marker, **params)
         return self

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 
-from querykit._inputs.blocks import map_blocks
+from querykit._inputs.blocks import blocks, map_blocks
 from querykit._inputs.rows import indexable, n_rows, take
 from querykit._inputs.targets import as_values, split_targets
 from querykit._inputs.types import Array, Indices, Rows, Seed
@@ -19,10 +20,14 @@ from querykit.models._ridge import blend, distinct, inverse, kernel_table, means
 from querykit.models._scales import Scale, scales_for
 from querykit.models._views import Views
 
+#: At most so many labels choose the settings, and shape the standard deviation.
 _TUNING_LABELS, _STD_LABELS = 500, 1500
-_FOREST_LABELS, _FOREST_COLUMNS = 12, 300
-#: The process's held-out errors flatter it, since its settings were chosen on the same labels.
-_LEAST_FOREST = 0.15
+_FOREST_LABELS, _FOREST_COLUMNS, _FOREST_VALUES = 12, 300, 100_000
+#: The process's held-out errors flatter it, since its settings were chosen on the same labels. So
+#: the forest has this share at least, and the variance grows by this over the number of labels.
+_LEAST_FOREST, _FLATTERY = 0.15, 11
+#: A query adds these to a row's share of the disagreement, and to the noise.
+_LEAST_DISCORD, _LEAST_NOISE = 0.1, 0.03
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -117,34 +122,34 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
     def _unlearn(self) -> None:
         super()._unlearn()
         self.__dict__.pop("n_outputs_", None)
+        self.__dict__.pop("_query_noise", None)
         self._columns: ColumnKernel | None = None
 
     def _learn(self, X: Rows, y: Array, no_label: Any = None) -> Self:
         pool, values = self._views, np.asarray(y, np.float64).reshape(len(y), -1)
         rows, _, row_of = distinct(pool.transform(X))
         m, scales = n_rows(rows), scales_for(values)
-        fits = [self._tune(rows, row_of, values, scale) for scale in scales]
-        best = int(np.argmin([error for error, _ in fits]))
-        self._scale, (self._columns, self.kernel_weights_, self._noise) = (
-            scales[best],
-            fits[best][1],
-        )
+        losses, settings = zip(*(self._tune(rows, row_of, values, s) for s in scales), strict=True)
+        self._scale = scales[best := int(np.argmin(losses))]
+        self._columns, self.kernel_weights_, self._noise = settings[best]
         targets = means_of(self._scale.forward(values), row_of)
         precision = inverse(kernel_table(self._kernel, rows, LEVEL, self._noise))
         self._dual, self._labeled, diagonal = precision @ targets, rows, precision.diagonal().copy()
         errors = self._dual / diagonal[:, None]
         self._forest, self.forest_weight_ = None, 0.0
-        if m >= _FOREST_LABELS and rows["given"].shape[1] <= _FOREST_COLUMNS:
+        is_small = rows["given"].shape[1] <= _FOREST_COLUMNS and targets.size <= _FOREST_VALUES
+        if m >= _FOREST_LABELS and is_small:
             self._forest = Forest(rows["given"], targets, pool.seed)
             step = self._forest.held_out - targets + errors
             self.forest_weight_ = _LEAST_FOREST + (1 - _LEAST_FOREST) * blend(errors, step)
             errors -= self.forest_weight_ * step
         # The median of a squared normal number is 0.455, and no outlier moves it.
         self._usual_squares = np.median(errors**2, axis=0) / 0.455
-        self._std_factor = (diagonal @ errors**2 + 3) / (m + 3)
+        self._std_factor = (diagonal @ errors**2 + 3) / (m + 3) * (1 + _FLATTERY / m)
         self._known = take(rows, some_of(m, _STD_LABELS, pool.seed))
         table = kernel_table(self._kernel, self._known, LEVEL, self._noise)
         self._factor = linalg.cholesky(table, lower=True)
+        self._query_noise = self._noise + _LEAST_NOISE
         self._n_labels, self._is_flat, self.n_outputs_ = len(y), np.ndim(y) == 1, values.shape[1]
         return self
 
@@ -175,20 +180,26 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
     def _variances(self, rows: Views) -> Array:
         between = self._kernel(self._known, rows) + LEVEL
         explained = linalg.solve_triangular(self._factor, between, lower=True, check_finite=False)
-        own = map_blocks(
-            lambda at: self._kernel(*[take(rows, at)] * 2).diagonal(), n_rows(rows), 128
-        )
-        own = own + LEVEL - np.square(explained).sum(axis=0)
+        parts = (take(rows, at) for at in blocks(n_rows(rows), 128))
+        own = np.concatenate([self._kernel(part, part).diagonal() for part in parts])
+        own += LEVEL - np.square(explained).sum(axis=0)
         variances: Array = own.clip(min=0) + self._noise
         return variances
 
-    def _uncertainty(self, X: Rows, rows: Views) -> Array:
-        return np.zeros(n_rows(rows))
+    def _query_weights(self, X: Rows, rows: Views) -> Array:
+        """Weigh rows where a bend has hidden large errors, and where the models disagree."""
+        scaled = map_blocks(lambda at: self._scaled(take(rows, at)), n_rows(rows), 1024)
+        weights: Array = self._scale.stretch(scaled).mean(axis=1)
+        if self._forest is not None:
+            votes, variances = self._forest.predict(rows["given"])
+            discord = (variances + (votes - scaled) ** 2).sum(axis=1)
+            weights *= np.sqrt(discord / (discord.mean() + 1e-12) + _LEAST_DISCORD)
+        return weights
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_outputs_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

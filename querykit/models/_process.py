@@ -19,6 +19,8 @@ _SPREAD = 2.0
 #: Likewise for all the columns' weights together, and for each beside the others.
 _COMMON_SPREAD, _COLUMN_SPREAD = 1.0, 1.2
 _LIMIT, _STEPS = 7.0, 30
+#: The graphs' kernels are rounded to single precision, so each of the pool's brings this noise.
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,12 @@ def fit_process(
     They maximise the marginal likelihood of `targets`, whose columns have a variance of 1, and few
     labels move them little.
     """
+    # A constant output would ask for no variance at all.
+    targets = targets[:, targets.any(axis=0)] if targets.any() else targets
     (m, n_outputs), n_pool = targets.shape, len(pool.kernels)
-    tables = [pool.covariance({name: 1}, rows, rows) for name in pool.kernels]
+    tables = [
+        pool.covariance({name: 1}, rows, rows) + _ROUNDING * np.eye(m) for name in pool.kernels
+    ]
     fixed = np.array([*tables, np.eye(m)]).reshape(n_pool + 1, -1)
     n_own, width = (4, rows["standard"].shape[1]) if pool.is_table else (0, 0)
     share = (_FIRST_POOL if n_own else 1.5) / n_pool
@@ -104,4 +110,8 @@ def fit_process(
     found = minimize(loss, np.zeros(len(spreads)), jac=True, bounds=bounds, options=options).x
     kernel, variances = settings(found)
     weights = dict(zip(pool.kernels, variances[:-1].tolist(), strict=True))
-    return kernel if n_own else None, weights, float(variances[-1])
+    return (
+        kernel if n_own else None,
+        weights,
+        float(variances[-1] + _ROUNDING * variances[:-1].sum()),
+    )

@@ -45,7 +45,7 @@ class PoolViews:
         self.keys, self.seed = keys, seed
         check_fits(
             48 * n_rows(nodes) * row_width(nodes),
-            f"PoolClassifier holds {n_rows(nodes):,} rows of {row_width(nodes):,} columns",
+            f"The pool model holds {n_rows(nodes):,} rows of {row_width(nodes):,} columns",
             "Give it embeddings, or put PCA in a Pipeline before it.",
         )
         self._encoder = _encoder_for(nodes)
@@ -213,8 +213,9 @@ def _encoder_for(rows: Rows) -> TableEncoder | None:
         and cells.dtype.kind in "OUS"
     ):
         raise NoFeaturesError(
-            "PoolClassifier needs rows of numbers or a table. For texts, give it embeddings, or "
-            "use make_pipeline(TfidfVectorizer(), PoolClassifier())."
+            "The pool model needs rows of numbers or a table. For texts, give it embeddings, or "
+            "use make_pipeline(TfidfVectorizer(), PoolClassifier()), with PoolRegressor() for "
+            "a target that is a number."
         )
     if cell_kind(rows) not in "OUSmM":
         return None
@@ -224,7 +225,7 @@ def _encoder_for(rows: Rows) -> TableEncoder | None:
         raise TypeError(f"The argument must be a table of strings and numbers: {error}") from error
     if unused := [(column_names(rows) or range(at + 1))[at] for at in encoder.free_text]:
         logger.warning(
-            "PoolClassifier leaves out the columns %s, which hold text that seldom repeats. If "
+            "The pool model leaves out the columns %s, which hold text that seldom repeats. If "
             "that is numbers or dates, convert them first, as querykit.datasets.load_file does. "
             "For free text, put a vectoriser in a ColumnTransformer before the model.",
             unused,

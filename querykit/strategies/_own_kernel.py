@@ -1,9 +1,7 @@
 """AutoQuery for a pool model: variance reduction on the kernel that the model has learnt."""
 
 import numpy as np
-from scipy.stats import rankdata
 
-from querykit._inputs.blocks import fill
 from querykit._inputs.digests import row_keys
 from querykit._inputs.errors import rows_at
 from querykit._inputs.rows import n_rows, take
@@ -16,8 +14,8 @@ from querykit.selection._features import Matrix
 from querykit.selection._herding import varied_sample
 from querykit.selection._variance import GaussianProcess
 
-#: The rows that the model scores and chooses from, their ranks' power, and the noise.
-_SCORED_ROWS, _CANDIDATES, _POOL_POWER, _POOL_NOISE = 4000, 1500, 3, 0.5
+#: The rows that the model scores, and those that it chooses from.
+_SCORED_ROWS, _CANDIDATES = 4000, 1500
 
 
 def by_own_kernel(query: Query) -> Batch:
@@ -39,24 +37,20 @@ def by_own_kernel(query: Query) -> Batch:
         views = pool_model._views.transform(rows)
     weights, labeled = np.ones(len(at)), pool_model._labeled
     if query.has_model:
-        doubts = pool_model._uncertainty(rows, views).round(9)
-        weights = ((rankdata(doubts) - 0.5) / len(doubts)) ** _POOL_POWER
+        weights = pool_model._query_weights(rows, views)
     if query.X_labeled is not None and pool_model._n_labels != n_rows(query.X_labeled):
         labeled = pool_model._views.transform(model.transform(query.X_labeled))
     kept, shares = varied_sample(views["given"], weights, k, _CANDIDATES)
     candidates = take(views, kept)
-    process = GaussianProcess(pool_model._kernel, candidates, shares, labeled, _POOL_NOISE, 1e-5)
+    kernel, noise = pool_model._kernel, pool_model._query_noise
+    process = GaussianProcess(kernel, candidates, shares, labeled, noise, 1e-5)
     with query.progress("Choosing", k) as advance:
         picks, gains = process.choose(k, weights[kept], advance)
     return Batch(at[kept[picks]], gains, _uncertainty if query.has_model else zeros)
 
 
 def _uncertainty(model: PipelineAdapter, rows: Rows) -> Scores:
-    if not hasattr(model.estimator, "classes_") or model.estimator.multilabel_:
-        pool_model, rows = model.estimator, model.transform(rows)
-        views = pool_model._views
-        return fill(
-            pool_model._by_block(lambda X: pool_model._uncertainty(X, views.transform(X)), rows),
-            n_rows(rows),
-        )
+    if model.target == "regression":
+        std: Scores = model.predict_std(rows).reshape(n_rows(rows), -1).mean(axis=1)
+        return std
     return model_margin(model, rows, bounded=True)

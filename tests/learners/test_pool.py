@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 import querykit as qk
 from querykit import bench
 from querykit.models import _pool, _pool_fitting
-from querykit.strategies import _auto
+from querykit.strategies import _own_kernel
 from querykit.testing import check_strategy
 
 X, y = make_blobs(160, 4, centers=4, random_state=3)
@@ -70,7 +70,7 @@ def test_labels_that_come_before_the_pool_are_trained_on_again_with_it():
 
 
 def test_a_pool_larger_than_the_graph(monkeypatch, readings):
-    for module in (_pool, _pool_fitting, _auto):
+    for module in (_pool, _pool_fitting, _own_kernel):
         monkeypatch.setattr(module, "MOST_NODES", 50)
     assert loop(qk.ActiveLearner(), rounds=5).score(X, y) > 0.95
     assert readings == [50]
