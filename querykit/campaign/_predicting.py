@@ -63,7 +63,8 @@ def _numbers(learner: Any, X: Rows) -> tuple[Any, Any]:
 
 def _sets(learner: Any, X: Rows) -> tuple[Any, Any]:
     sets = as_answers(learner.predict(X), learner)
-    if not hasattr(learner, "predict_proba"):
+    # While all answers are the same set, a constant predicts, whose certainty would mean nothing.
+    if not hasattr(learner, "predict_proba") or model_of(learner).is_untrained:
         return sets, np.nan
     proba = probabilities(learner, X)
     column = {name: at for at, name in enumerate(label_names(learner).tolist())}

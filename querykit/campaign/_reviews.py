@@ -41,7 +41,7 @@ def held_out_errors(learner: Any, X: Rows, y: Array) -> Scores:
         rest = np.setdiff1d(order, part)
         if isinstance(judge, PoolModel):
             # A copy, which shares the work on the pool.
-            model = copy.copy(judge)._learn(take(rows, rest), y[rest])
+            model: Any = copy.copy(judge)._learn(take(rows, rest), y[rest])
         else:
             # Such as a net's tokens, between which there are no distances.
             twin, options = clone(judge), FitOptions(use_all_labels=True)

@@ -122,8 +122,8 @@ def _is_list(value: Any) -> bool:
 def _are_several(labels: Any) -> bool:
     if isinstance(labels, set | frozenset):
         return False
-    if len(shape := getattr(labels, "shape", ())) == 2:
-        return bool(shape[1] > 1)
+    if len(getattr(labels, "shape", ())) == 2:
+        return bool(labels.shape[1] > 1)
     is_listed = isinstance(labels, list | tuple) or getattr(labels, "dtype", None) == np.dtype("O")
     return is_listed and any(isinstance(each, set | frozenset | list) for each in labels)
 

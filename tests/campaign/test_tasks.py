@@ -256,6 +256,8 @@ def test_sets_follow_added_renamed_and_merged_classes(db, sheet):
 
 def test_a_sets_confidence_is_for_all_of_its_labels(db):
     one = tags(db, MultiOutputClassifier(LogisticRegression()), task=None)
+    one.answer([0, 1], [set(), set()])
+    assert one.predictions()["confidence"][2:].isna().all()
     one.answer(range(30), SETS[:30])
     table, proba = one.predictions(), one.learner.predict_proba(X[30:])
     assert (one.task, table["label"][:30].tolist()) == ("multilabel", SETS[:30])
