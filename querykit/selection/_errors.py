@@ -29,7 +29,7 @@ _FITTED_LABELS, _STEPS, _MOST_LABELS = 300, 12, 2000
 _LOG_NOISE, _LEAST_NOISE = -2.0, 1e-3
 #: A model that is not linear is taken to have a kernel of exp(-this) at the median distance.
 _AT_MEDIAN, _RIDGE = 2.0, 0.5
-#: A linear model is taken to be ridge regression with this penalty, and hardly any on its intercept.
+#: A linear model is taken to be ridge regression with this penalty, and this intercept variance.
 _LINEAR_RIDGE, _INTERCEPT = 1.0, 10.0
 #: Predictions are linear if a plane leaves less than this share of their variance.
 _CURVED = 1e-4

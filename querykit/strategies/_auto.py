@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ _PRETRAINED_POWER = 2.0
 #: Every row weighs at least this share of the mean weight.
 _FLOOR = 0.05
 _MOST_VOTERS = 1000
+#: For several labels: the weight's share that goes to rows with no likely label, and the least
+#: weight under a model of trees, to which a rank from 0 to 1 is added.
+_UNLIKELY_SHARE, _TREE_FLOOR = 0.6, 0.5
 #: For a regressor: the rows to choose from, and the most columns whose relevance is learnt.
 _VALUE_ROWS, _TABLE_COLUMNS = 1000, 100
 #: With fewer labels, a batch follows the pool, by a kernel of exp(-this) at the median distance.
@@ -59,10 +63,11 @@ class AutoQuery(QueryStrategy):
 
     For one class a row, three tenths of a batch come from herding, and the rest from variance
     reduction. Both weigh a row by its margin, and more if the labelled rows around it contradict
-    the model. For several labels a row, all come from variance reduction, weighed by the margin of
-    the row's likeliest label. For a regressor, a Gaussian process on the labels estimates its
-    errors, and each row is the one that should reduce them most. With a :class:`PoolClassifier`
-    or :class:`PoolRegressor`, all rows come from variance reduction on the model's own kernel.
+    the model. For several labels a row, all come from variance reduction, which favours the rows
+    that have no sure label, or under a forest those that have many. For a regressor, a Gaussian
+    process on the labels estimates its errors, and each row is the one that should reduce them
+    most. With a :class:`PoolClassifier` or :class:`PoolRegressor`, all rows come from variance
+    reduction on the model's own kernel.
 
     A table may have columns of categories. Rows that give no distances, such as raw texts, are
     ranked by margin alone, or drawn at random for a regressor, with a warning. The other
@@ -102,21 +107,26 @@ class AutoQuery(QueryStrategy):
         query._check_weights_fit()
         if self.embed is None and query.model.last.has_kernel:
             return by_own_kernel(query)
-        is_multilabel = query.target == "multilabel"
-        read = _doubt_of_likeliest if is_multilabel else uncertainty
-        scores = query.map(read) if query.has_model and query.target != "regression" else None
+        is_single = query.target == "classification"
+        scores = query.map(uncertainty) if query.has_model and is_single else None
         try:
             if query.target == "regression":
                 return _for_values(query)
-            return (_for_labels if is_multilabel and query.has_model else _by_distances)(
-                query, scores
-            )
+            if query.target == "multilabel" and query.has_model:
+                return _for_labels(query)
+            return _by_distances(query, scores)
         except NoFeaturesError as error:
             if self.embed is not None:
                 raise
-            how = "drawn at random" if scores is None else "ranked by margin alone"
+            is_ranked = query.has_model and query.target != "regression"
+            how = "ranked by margin alone" if is_ranked else "drawn at random"
             logger.warning("AutoQuery has no distances, so this batch is %s. %s", how, error)
-        return query._fall_back(scores)._replace(summary=zeros if scores is None else read)
+        if not is_ranked:
+            return query._fall_back()._replace(summary=zeros)
+        read = uncertainty if is_single else partial(model_margin, combine="max")
+        return query._fall_back(query.map(read) if scores is None else scores)._replace(
+            summary=read
+        )
 
     def score_pool(self, query: Query, summary: Any) -> Scores:
         if callable(summary):
@@ -220,23 +230,36 @@ def _stacked(labeled: Matrix | None, rows: Matrix) -> Matrix | None:
     return sparse.vstack([labeled, rows], "csr") if is_sparse else np.vstack([labeled, rows])
 
 
-def _for_labels(query: Query, doubts: Scores | None) -> Batch:
-    """Reduce the variance where a row's likeliest label is in doubt."""
-    weights = np.ones(n_rows(query.pool)) if doubts is None else _ranks(doubts) + _FLOOR
+def _for_labels(query: Query) -> Batch:
+    """Reduce the variance where a model of several labels has most to learn."""
+    weights = _label_weights(query)
     sample = query._sample(weights, normalized, SAMPLE_ROWS)
     kernel = Gaussian.of(sample.rows, _AT_MEDIAN / median_squared_distance(sample.rows))
     process = GaussianProcess(kernel, sample.rows, sample.shares, sample.labeled, NOISE)
     return _chosen(query, sample, process, weights[sample.positions])
 
 
-def _doubt_of_likeliest(model: PipelineAdapter, rows: Rows) -> Scores:
-    """Return the margin of each row's likeliest label, on a scale from 0 to 1.
+def _label_weights(query: Query) -> Array:
+    """Weigh the rows whose likeliest label is in doubt, and those that get no label at all."""
+    if hasattr(query.model.estimator, "apply") and query.model.offers("proba"):
+        # Trees predict too few labels, and fewer still if they are given the unclear rows.
+        counts = query.map(lambda model, rows: model.predict_proba(rows).sum(axis=1))
+        return _ranks(counts.round(9)) + _TREE_FLOOR
+    y, unlikely = query.y_labeled, _UNLIKELY_SHARE
+    always = np.zeros(0, dtype=np.intp)
+    if y is not None:
+        always = np.flatnonzero(np.ravel(y.sum(axis=0)) == n_rows(y))
+        # Where many rows have no label, it is no fault of the model to predict none.
+        unlikely *= np.count_nonzero(y.sum(axis=1) > len(always)) / n_rows(y)
 
-    A mean over all labels would favour the rows that have many, from which a model learns little.
-    """
-    if model.offers("proba"):
-        return np.asarray(1 - np.abs(2 * model.predict_proba(rows).max(axis=1) - 1))
-    return np.asarray(np.exp(-np.abs(model.decision_function(rows).max(axis=1))))
+    def likeliest(model: PipelineAdapter, rows: Rows) -> Scores:
+        has_proba = model.offers("proba")
+        leads = model.predict_proba(rows) - 0.5 if has_proba else model.decision_function(rows)
+        leads = np.delete(leads, always, axis=1) if len(always) < leads.shape[1] else leads
+        return np.asarray(leads.max(axis=1))
+
+    leads = query.map(likeliest)
+    return unlikely * _ranks(-leads) + (1 - unlikely) * _ranks(-np.abs(leads))
 
 
 def _for_values(query: Query) -> Batch:
