@@ -2,22 +2,30 @@
 
 python benchmarks/audit_targets.py
 python benchmarks/audit_targets.py --sets pol enron --rows 50
+python benchmarks/audit_targets.py --campaign --draws 200
+
+With --campaign the model goes on learning after the audit, and `status` is judged.
 """
 
 import argparse
+import logging
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from audit import N_AUDITED, holds
+from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import BayesianRidge, Ridge, RidgeCV
 from sklearn.metrics import f1_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler
 
+import querykit as qk
 from querykit.evaluation import MultilabelAudit, RegressionAudit
 
 NUMBERS = ("airfoil", "concrete", "pol", "protein", "kin40k")
@@ -109,13 +117,47 @@ def cases(name: str, n_rows: int, n_draws: int):
         yield ("micro-F1, two rare labels", name, key), found
 
 
+def campaigns(name: str, n_rows: int, n_draws: int):
+    """Label 100 rows, audit, and label 200 more where the model is least sure."""
+    X, y, _ = load(name)
+    X, y, found, truths = X[:1500], y[:1500], {}, {}
+    if name in NUMBERS:
+        X, model, options = StandardScaler().fit_transform(X), BayesianRidge, {}
+    else:
+        X, model = PCA(30, random_state=0).fit_transform(X), KNeighborsClassifier
+        options = {"task": "multilabel", "classes": range(y.shape[1])}
+    for seed in range(n_draws):
+        with tempfile.TemporaryDirectory() as folder:
+            learner = qk.ActiveLearner(model(), qk.TopRank(measure="entropy"), random_state=seed)
+            campaign = qk.Campaign(Path(folder, "audit.querykit"), learner, X, **options)
+            for n, purpose in [(100, "train"), (n_rows, "audit"), (200, "train")]:
+                campaign.answer(asked := campaign.ask(n, purpose=purpose), y[asked])
+            status, labels = campaign.status(), campaign.predictions()["label"]
+        if name in NUMBERS:
+            true = {"mae": abs(labels - y).mean(), "rmse": np.sqrt(np.mean((labels - y) ** 2))}
+        else:
+            given = MultiLabelBinarizer(classes=range(y.shape[1])).fit_transform(labels)
+            true = {"micro_f1": f1_score(y, given, average="micro")}
+        for figure, truth in true.items():
+            found.setdefault(figure, []).append(getattr(status, figure))
+            truths.setdefault(figure, []).append(truth)
+    yield from (((figure, name), summary(found[figure], truths[figure])) for figure in found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sets", nargs="+", default=[*NUMBERS, *MADE_UP, *LABELS])
+    parser.add_argument(
+        "--sets",
+        nargs="+",
+    )
     parser.add_argument("--draws", type=int, default=1000)
     parser.add_argument("--rows", type=int, default=N_AUDITED)
+    parser.add_argument("--campaign", action="store_true")
     args = parser.parse_args()
-    found = {key: each for name in args.sets for key, each in cases(name, args.rows, args.draws)}
+    logging.getLogger("querykit").setLevel(logging.ERROR)
+    run, made_up = (campaigns, ()) if args.campaign else (cases, MADE_UP)
+    names = args.sets or [*NUMBERS, *made_up, *LABELS]
+    found = {key: each for name in names for key, each in run(name, args.rows, args.draws)}
     print(pd.DataFrame(found).T.sort_index(level=0, sort_remaining=False).round(3).to_string())
 
 

@@ -10,7 +10,7 @@ from tickets import BY_TEXT, TRUTH
 
 from querykit.campaign import FileCampaign
 
-TAB, ENTER, UNDO, NEW, DOWN = "\t", "\r", "\x1a", "\x0e", "\x1b[B"
+TAB, ENTER, UNDO, NEW, DOWN, CLEAR = "\t", "\r", "\x1a", "\x0e", "\x1b[B", "\x15"
 
 
 def stored(path="tickets.querykit"):
@@ -77,3 +77,54 @@ def test_the_queue_is_refilled_while_one_types_faster_than_the_model_trains(star
         terminal.quit()
     labels = stored().labels()
     assert labels.to_dict() == {id_: TRUTH[id_] for id_ in labels.index}
+
+
+@pytest.mark.slow
+def test_numbers_are_typed_and_what_is_none_is_refused():
+    pd.DataFrame({"size": range(20, 60), "floor": [1, 2] * 20}).to_csv("flats.csv", index=False)
+    # So that the model suggests a number from the first row on.
+    FileCampaign("flats.csv", task="regress").answer([0, 20, 39], [1, 2, 3])
+    with Terminal("label flats.querykit") as terminal:
+        seen = [terminal.wait_for_row(3)]
+        for keys, note in [("", "Type a number first"), ("1,234", "may be 1.234 or 1234")]:
+            terminal.send(keys + ENTER)
+            terminal.wait_for(note)
+        terminal.send(CLEAR + "12 kg" + ENTER)
+        terminal.wait_for("Leave out 'kg'")
+        for count, keys in enumerate([CLEAR + "3,5", "-1", "0", "99"], 4):
+            terminal.send(keys + ENTER)
+            seen.append(terminal.wait_for_row(count))
+        terminal.send(UNDO)
+        assert terminal.wait_for_row(6) == seen[3]
+        suggested = terminal.wait_for(r"suggests (\S+)\. ")[1]
+        terminal.send(DOWN + ENTER)
+        terminal.wait_for_row(7)
+        assert "7 labelled" in terminal.quit()
+    labels = stored("flats.querykit").labels().iloc[3:]
+    assert labels.to_dict() == dict(
+        zip(map(int, seen), [3.5, -1, 0, float(suggested)], strict=False)
+    )
+
+
+@pytest.mark.slow
+def test_several_labels_are_ticked_and_none_of_them_is_no_skip():
+    command = "label tickets.csv --task multilabel --classes billing,bug,other --features tfidf"
+    with Terminal(command) as terminal:
+        seen = [terminal.wait_for_row(0)]
+        terminal.send(ENTER)
+        terminal.wait_for("Tick some classes")
+        terminal.send("0123" + "2")
+        terminal.wait_for(r"(?s)\[ \] \(none of them\).*\[x\] billing.*\[ \] bug.*\[x\] other")
+        answers = ["", "10", "BU" + ENTER + "new one" + NEW, DOWN + " ", "bill" + ENTER]
+        for count, keys in enumerate(answers, 1):
+            terminal.send(keys + ENTER)
+            seen.append(terminal.wait_for_row(count))
+        terminal.send(UNDO)
+        terminal.wait_for_row(4)
+        terminal.send("1" + TAB)
+        terminal.wait_for("Skipped")
+        assert "[x]" not in terminal.text
+        assert "4 labelled" in terminal.quit()
+    sets = [{"billing", "other"}, set(), {"bug", "new one"}, set()]
+    assert stored().labels().to_dict() == dict(zip(seen, sets, strict=False))
+    assert stored().status().skipped == [seen[4]]

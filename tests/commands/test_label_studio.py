@@ -87,9 +87,10 @@ class Studio:
         return sorted(self.call("GET", "tasks/", params=params)["tasks"], key=lambda t: t["id"])
 
     def body(self, label):
-        value = {"from_name": "label", "to_name": "item", "type": "choices"}
-        result = [value | {"value": {"choices": [label]}}] * (label is not None)
-        return {"result": result, "was_cancelled": label is None}
+        kind = "number" if isinstance(label, int | float) else "choices"
+        value = {kind: [label] if isinstance(label, str) else label}
+        result = {"from_name": "label", "to_name": "item", "type": kind, "value": value}
+        return {"result": [result] * (label not in (None, [])), "was_cancelled": label is None}
 
     def annotate(self, task, label, **more):
         return self.call("POST", f"tasks/{task['id']}/annotations/", json=self.body(label) | more)
@@ -323,3 +324,56 @@ def test_an_audit_and_a_review_go_out_without_guesses(sync, studio):
     assert len(campaign.learner.y_training) == 40
     reviewed = [task["data"]["row"] for task in studio.tasks()[8:]]
     assert campaign.labels()[reviewed].tolist() == [TRUTH[id_] for id_ in reviewed]
+
+
+def test_numbers_go_out_and_come_back(run, studio):
+    pd.DataFrame({"size": range(20, 60), "floor": [1, 2] * 20}).to_csv("flats.csv", index=False)
+    campaign = FileCampaign("flats.csv", task="regress")
+    sync_label_studio(campaign, studio.url, 6)
+    assert studio.project()["parsed_label_config"]["label"]["type"] == "Number"
+    tasks = studio.tasks()
+    rows = [int(task["data"]["row"]) for task in tasks]
+    answers = [283.25, 0, -1, 1.234, None, []]
+    first, *_ = (studio.annotate(*pair) for pair in list(zip(tasks, answers, strict=True)))
+    assert "it has 0 numbers" in run(f"sync flats.querykit --label-studio {studio.url} -n 2")
+    assert campaign.labels().to_dict() == dict(zip(rows[:4], answers, strict=False))
+    assert campaign.status().skipped == [rows[4]]
+    predicted = campaign.predictions()["label"]
+    for task in (new := studio.tasks()[6:]):
+        guess = task["predictions"][0]["result"][0]["value"]["number"]
+        assert guess == pytest.approx(predicted[int(task["data"]["row"])], abs=1)
+    assert len(new) == 2
+    studio.edit(first, 28.325)
+    assert sync_label_studio(campaign, studio.url, 12, purpose="audit").n_fetched == 1
+    assert campaign.labels()[rows[0]] == 28.325
+    for task in studio.tasks()[8:]:
+        assert not task["predictions"]
+        studio.annotate(task, 5)
+    assert sync_label_studio(campaign, studio.url, 0).n_fetched == 12
+    assert campaign.status().model_mae.value > 0
+
+
+def test_several_labels_and_none_of_them_go_out_and_come_back(run, studio):
+    none, classes = "(none of them)", ["bug", "a; b", "$5"]
+    campaign = FileCampaign("tickets.csv", task="multilabel", classes=classes, features="tfidf")
+    sync_label_studio(campaign, studio.url, 7)
+    project, tasks = studio.project(), studio.tasks()
+    assert 'choice="multiple"' in project["label_config"]
+    assert project["parsed_label_config"]["label"]["labels"] == ["bug", "a; b", "\uff045", none]
+    rows = [task["data"]["row"] for task in tasks]
+    answers = [["bug", none], ["bug", "\uff045"], [none], ["a; b", "bug"], ["bug"], None, []]
+    mixed, *_ = [studio.annotate(*pair) for pair in zip(tasks, answers, strict=True)]
+    printed = run(f"sync tickets.querykit --label-studio {studio.url} -n 3")
+    assert printed.count("either classes or (none of them)") == 2
+    sets = [{"bug", "$5"}, set(), {"a; b", "bug"}, {"bug"}]
+    assert campaign.labels().to_dict() == dict(zip(rows[1:5], sets, strict=True))
+    assert campaign.status().skipped == [rows[5]]
+    predicted = campaign.predictions()["label"]
+    for task in (new := studio.tasks()[7:]):
+        ticked = task["predictions"][0]["result"][0]["value"]["choices"]
+        assert {name.replace("\uff04", "$") for name in ticked} == predicted[task["data"]["row"]]
+    assert len(new) == 3
+    campaign.rename_class("bug", "fault")
+    studio.edit(mixed, ["bug"])
+    assert sync_label_studio(campaign, studio.url, 0).n_fetched == 1
+    assert campaign.labels()[rows[:2]].tolist() == [{"fault"}, {"fault", "$5"}]

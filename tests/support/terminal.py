@@ -53,7 +53,9 @@ class Terminal:
 
     def wait_for_row(self, n_labels):
         """Return the id of the row that is shown once there are so many labels."""
-        return self.wait_for(rf"(?s)^ {n_labels:,} of \S+ labelled   id (\S+).*Class: *\n.*quit")[1]
+        return self.wait_for(
+            rf"(?s)^ {n_labels:,} of \S+ labelled   id (\S+).*(?:Class|Number|Labels): *\n.*quit"
+        )[1]
 
     def choices(self):
         return re.findall(r"(?m)^ \d  (\S+)", self.text)
