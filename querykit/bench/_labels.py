@@ -45,7 +45,7 @@ def checked(data: Dataset, name: str = "y") -> Dataset:
     """Return the data with classes, floats or a dense 0/1 matrix as `y`, and any `y_test` too."""
     if (data.X_test is None) != (data.y_test is None):
         raise ValueError("X_test and y_test go together: pass both or neither.")
-    given = {name: (indexable(data.X), data.y)}
+    given: dict[str, tuple[Rows, Any]] = {name: (indexable(data.X), data.y)}
     if data.X_test is not None:
         given["y_test"] = indexable(data.X_test), data.y_test
     names = data.label_names

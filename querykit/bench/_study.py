@@ -28,6 +28,7 @@ from querykit.bench._scoring import ERRORS, check_metric, check_plain_metric, sc
 from querykit.datasets import Dataset
 from querykit.learners import ActiveLearner, LowBudgetLearner
 from querykit.learners._low_budget import check_is_tunable
+from querykit.models._pipeline import model_of
 
 MAX_SEEDS = 10_000
 _LARGEST_SEED = 2**32 - 1
@@ -277,6 +278,12 @@ class Study:
 
 def _check_serves(task: Task, arm: Arm, make: Callable[[], Estimator]) -> None:
     """Refuse a strategy or a model that cannot serve the task's kind of target."""
+    is_by_class = task.target == "classification" and "accuracy" in task.protocol.scorers.values()
+    if is_by_class and model_of(make()).last.target == "regression":
+        raise ValueError(
+            f"The model of {arm.label} is a regressor, and the labels of {task.name} were read as "
+            'classes. Set task="regress" if they are numbers, or use a classifier.'
+        )
     for strategy in arm.by_round():
         is_ours = isinstance(strategy, QueryStrategy)
         # With classes, a model that does not suit a strategy fails that arm, and the others go on.

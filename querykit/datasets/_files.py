@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from querykit._inputs.errors import needs_extra
 from querykit.datasets._dataset import Dataset
@@ -82,10 +83,12 @@ def load_file(
     """
     keywords = {k: v for k, v in locals().items() if k not in ("path", "test_path", "task")}
     target = target_of_task(task)
-    labels = list(label) if isinstance(label, list | tuple) else [] if label is None else [label]
+    labels: list[Any] = [] if label is None else [label]
+    labels = list(label) if isinstance(label, list | tuple) else labels
     if not all(isinstance(each, str) for each in labels):
         raise ValueError(f"label must be a name in quotes, or a list of names, not {label!r}.")
-    options = Options(**keywords | {"label": labels[0] if labels else None})
+    keywords["label"] = labels[0] if labels else None
+    options = Options(**keywords)
     paths = [existing("path", path)]
     form = format_of(paths[0])
     if test_path is not None:

@@ -190,7 +190,8 @@ def load(name: str) -> Dataset:
         digits = load_digits()
         return Dataset(name, digits.images[:, None].astype(np.uint8), digits.target)
     if name == "diabetes":
-        return Dataset(name, *load_diabetes(return_X_y=True), target="regression")
+        patients = load_diabetes()
+        return Dataset(name, patients.data, patients.target, target="regression")
     if not isinstance(name, str) or name not in _SOURCES:
         hint = nearest(name, ["digits", "diabetes", *_SOURCES])
         raise ValueError(f"There is no data set {name!r}.{hint}")

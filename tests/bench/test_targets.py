@@ -67,6 +67,7 @@ def test_accuracy_that_was_asked_for_is_not_taken_for_the_default():
     assert list(results.table.filter(like="score")) == ["score", "score_time"]
 
 
+@pytest.mark.slow
 def test_every_form_of_labels_gives_the_same_study():
     forms = [MARKS, SETS, sparse.csr_array(MARKS), pd.DataFrame(MARKS == 1, columns=list("xyz"))]
     first, *others = (small("KCenter", KNeighborsClassifier(), y=y, seeds=1) for y in forms)
@@ -85,6 +86,7 @@ def test_every_form_of_labels_gives_the_same_study():
         ("logistic", np.c_[MARKS, np.zeros(200), np.ones(200)], None),
     ],
 )
+@pytest.mark.slow
 def test_built_in_models_learn_from_a_cold_start(model, y, task):
     results = small("AutoQuery", model, y=y, task=task, schedule=[0, 2, 40], seeds=1)
     for _, (first, final) in results.table.groupby("strategy")["score"]:
@@ -160,6 +162,7 @@ def test_the_report_speaks_of_the_kind_of_target(model, y, texts, tmp_path, caps
         ({"model": LogisticRegression(), "task": "regress"}, "cannot run on data"),
         ({"model": "logistic", "task": "regress"}, 'Use "ridge"'),
         ({"model": {"name": "ridge", "self_training": {}}}, "self_training needs"),
+        ({"model": "sklearn.svm:SVR", "y": VALUES.round()}, 'regressor.*task="regress"'),
         ({"stratify": True}, "stratify needs one class"),
         ({"unit": "bits"}, "needs one class"),
         ({"X_source": X, "y_source": VALUES}, "transfer study needs"),
