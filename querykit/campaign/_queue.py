@@ -9,7 +9,7 @@ from querykit.campaign._answers import Answer, events_for
 from querykit.campaign._campaign import Campaign
 from querykit.campaign._event_log import EventLog
 from querykit.campaign._file import CLASSIFY, REVIEW, SEARCH, SETTLE, TRAIN
-from querykit.campaign._values import checked_answer, read_answer
+from querykit.campaign._values import checked_answer, read_typed
 from querykit.learners import Question
 
 _ROWS_AHEAD, _GUESSES_KEPT = 50, 9
@@ -142,7 +142,7 @@ class Queue:
     def read(self, text: str) -> Any:
         """Return the answer that typed text stands for, or raise a ValueError that says why not."""
         with self._own._open() as file:
-            return read_answer(text.strip(), self._own._classes(file))
+            return read_typed(text, self._own._classes(file))
 
     def add_class(self, name: str) -> Any:
         """Add a class unless it is there, and return it."""

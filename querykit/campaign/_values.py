@@ -39,6 +39,14 @@ def read_answer(
     return _read_set(cell, classes) if classes.task == MULTILABEL else classes.from_cell(cell)
 
 
+def read_typed(text: str, classes: Classes) -> Any:
+    """Return the answer that a person has typed, where no option names the decimal mark."""
+    try:
+        return read_answer(text.strip(), classes)
+    except ValueError as error:
+        raise ValueError(re.sub(", or name the decimal mark .*", ".", str(error))) from None
+
+
 def is_readable(cell: str, classes: Classes) -> bool:
     """Tell whether a cell holds an answer."""
     with suppress(ValueError):

@@ -35,8 +35,7 @@ class NumberKeyboard(Keyboard):
         try:
             number = self._queue.read(self._input.text)
         except ValueError as error:
-            # The keyboard has no such option.
-            self._note = str(error).partition(", or name the decimal mark")[0].rstrip(".") + "."
+            self._note = str(error)
         else:
             self._answer(number)
 

@@ -87,8 +87,8 @@ class Studio:
         return sorted(self.call("GET", "tasks/", params=params)["tasks"], key=lambda t: t["id"])
 
     def body(self, label):
-        kind = "number" if isinstance(label, int | float) else "choices"
-        value = {kind: [label] if isinstance(label, str) else label}
+        value = {"choices": [label] if isinstance(label, str) else label}
+        kind, value = ("textarea", label) if isinstance(label, dict) else ("choices", value)
         result = {"from_name": "label", "to_name": "item", "type": kind, "value": value}
         return {"result": [result] * (label not in (None, [])), "was_cancelled": label is None}
 
@@ -329,26 +329,27 @@ def test_an_audit_and_a_review_go_out_without_guesses(sync, studio):
 def test_numbers_go_out_and_come_back(run, studio):
     pd.DataFrame({"size": range(20, 60), "floor": [1, 2] * 20}).to_csv("flats.csv", index=False)
     campaign = FileCampaign("flats.csv", task="regress")
-    sync_label_studio(campaign, studio.url, 6)
-    assert studio.project()["parsed_label_config"]["label"]["type"] == "Number"
-    tasks = studio.tasks()
-    rows = [int(task["data"]["row"]) for task in tasks]
-    answers = [283.25, 0, -1, 1.234, None, []]
-    first, *_ = (studio.annotate(*pair) for pair in list(zip(tasks, answers, strict=True)))
-    assert "it has 0 numbers" in run(f"sync flats.querykit --label-studio {studio.url} -n 2")
-    assert campaign.labels().to_dict() == dict(zip(rows[:4], answers, strict=False))
-    assert campaign.status().skipped == [rows[4]]
+    sync_label_studio(campaign, studio.url, 7)
+    assert studio.project()["parsed_label_config"]["label"]["type"] == "TextArea"
+    rows = [int(task["data"]["row"]) for task in studio.tasks()]
+    answers = [*({"text": [text]} for text in ["1,234", "283.25", "0", " -1", "3,5"]), None, []]
+    unclear, *_ = (studio.annotate(*pair) for pair in zip(studio.tasks(), answers, strict=True))
+    printed = run(f"sync flats.querykit --label-studio {studio.url} -n 2")
+    assert "Write 1,2340 or 1234.\n" in printed
+    assert "it has 0 numbers" in printed
+    assert campaign.labels().to_dict() == dict(zip(rows[1:5], [283.25, 0, -1, 3.5], strict=True))
+    assert campaign.status().skipped == [rows[5]]
     predicted = campaign.predictions()["label"]
-    for task in (new := studio.tasks()[6:]):
-        guess = task["predictions"][0]["result"][0]["value"]["number"]
+    for task in (new := studio.tasks()[7:]):
+        guess = float(task["data"]["hint"].split()[-1].rstrip("."))
         assert guess == pytest.approx(predicted[int(task["data"]["row"])], abs=1)
     assert len(new) == 2
-    studio.edit(first, 28.325)
+    studio.edit(unclear, {"text": ["1234"]})
     assert sync_label_studio(campaign, studio.url, 12, purpose="audit").n_fetched == 1
-    assert campaign.labels()[rows[0]] == 28.325
-    for task in studio.tasks()[8:]:
-        assert not task["predictions"]
-        studio.annotate(task, 5)
+    assert campaign.labels()[rows[0]] == 1234
+    for task in studio.tasks()[9:]:
+        assert task["data"]["hint"] == "Type a number."
+        studio.annotate(task, {"text": ["5"]})
     assert sync_label_studio(campaign, studio.url, 0).n_fetched == 12
     assert campaign.status().model_mae.value > 0
 

@@ -22,7 +22,7 @@ from querykit.campaign._choosing import check_purpose
 from querykit.campaign._classes import Classes
 from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, TRAIN
 from querykit.campaign._import import is_outdated
-from querykit.campaign._values import checked_answer
+from querykit.campaign._values import answer_text, read_typed
 from querykit.campaign.connectors._csv import text_of
 from querykit.campaign.connectors._studio_client import StudioClient
 from querykit.datasets._cells import printable
@@ -163,7 +163,11 @@ def _config(classes: Classes, *, has_photos: bool) -> str:
         '<Image name="item" value="$image"/>' if has_photos else '<Text name="item" value="$text"/>'
     )
     if classes.task == REGRESS:
-        return f'<View>{shown}<Number name="label" toName="item" required="true"/></View>'
+        # Label Studio's own Number field rewrites what is typed: -3.25 as 3.25, and 10.05 as 105.
+        return (
+            f'<View>{shown}<Header value="$hint"/><TextArea name="label" toName="item" rows="1" '
+            'maxSubmissions="1" editable="true" required="true" placeholder="3.5 or 3,5"/></View>'
+        )
     is_several = classes.task == MULTILABEL
     names = [*classes.labels, *[_NONE] * is_several]
     choices = [f"<Choice value={quoteattr(_choice(name))}/>" for name in names]
@@ -238,10 +242,10 @@ def _answers(
 def _answer_in(values: list[Any], classes: Classes, labels: dict[str, Any]) -> Any:
     """Return what an annotation says. `labels` has the class of each choice."""
     if classes.task == REGRESS:
-        numbers = [each["number"] for each in values if each.get("number") is not None]
+        numbers = [text for each in values for text in each.get("text", ())]
         if len(numbers) != 1:
             raise ValueError(f"it has {len(numbers)} numbers. Enter one there.")
-        return checked_answer(numbers[0], classes)
+        return read_typed(str(numbers[0]), classes)
     chosen = [name for each in values for name in each.get("choices", ())]
     if classes.task == CLASSIFY and len(chosen) != 1:
         raise ValueError(f"it has {len(chosen)} classes. Choose one there.")
@@ -264,7 +268,8 @@ def _is_current(campaign: Campaign, answer: Answer) -> bool:
 def _tasks(campaign: Campaign, rows: list[int], show: Any) -> list[dict[str, Any]]:
     log, photos, shown = campaign._log, campaign._photos(rows), campaign._shown(rows, show)
     tasks, codes = [], log.open_codes
-    for at, (row, predictions) in enumerate(zip(rows, _predictions(campaign, rows), strict=True)):
+    guesses = campaign._guesses(rows) if log.task == CLASSIFY else campaign._suggestions(rows)
+    for at, (row, guess) in enumerate(zip(rows, guesses, strict=True)):
         data = {"row": str(log.pool.id_of(row))}
         if photos:
             # Inside the task, so that the server needs no access to the folder.
@@ -273,24 +278,21 @@ def _tasks(campaign: Campaign, rows: list[int], show: Any) -> list[dict[str, Any
         else:
             lines = [f"{name}: " * (len(shown) > 1) + text_of(cells[at]) for name, cells in shown]
             data["text"] = printable("\n".join(lines), keep="\n\r\t")
+        predictions = []
+        if log.task == REGRESS:
+            hint = "" if guess is None else f" The model suggests {answer_text(guess, REGRESS)}."
+            data["hint"] = f"Type a number.{hint}"
+        elif guess and log.task == MULTILABEL:
+            # "None of them" is not ticked beforehand, since it would stay beside an added class.
+            predictions = [_prediction(sorted(guess))]
+        elif guess:
+            label, share = next(iter(guess.items()))
+            predictions = [_prediction([label]) | {"score": share}]
         tasks.append({"data": data, "meta": {"check": codes[row]}, "predictions": predictions})
     return tasks
 
 
-def _predictions(campaign: Campaign, rows: list[int]) -> list[list[dict[str, Any]]]:
-    """Return the answer that each task opens with, if there is one."""
-    if campaign._log.task == CLASSIFY:
-        best = (list(each.items())[:1] for each in campaign._guesses(rows))
-        return [[_prediction("choices", [_choice(c)], score=p) for c, p in each] for each in best]
-    guesses = campaign._suggestions(rows)
-    if campaign._log.task == REGRESS:
-        return [[] if each is None else [_prediction("number", each)] for each in guesses]
-    # "None of them" is never ticked beforehand, since it would stay beside a class that is added.
-    return [
-        [_prediction("choices", sorted(map(_choice, each)))] if each else [] for each in guesses
-    ]
-
-
-def _prediction(kind: str, value: Any, **more: float) -> dict[str, Any]:
-    result = {"from_name": "label", "to_name": "item", "type": kind, "value": {kind: value}}
-    return {"model_version": _MODEL, "result": [result], **more}
+def _prediction(labels: list[Any]) -> dict[str, Any]:
+    value = {"choices": list(map(_choice, labels))}
+    result = {"from_name": "label", "to_name": "item", "type": "choices", "value": value}
+    return {"model_version": _MODEL, "result": [result]}
