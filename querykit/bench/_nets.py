@@ -1,11 +1,7 @@
 """The built-in nets, from their settings in a study."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
-
-import torch
-from skorch import NeuralNetRegressor
 
 from querykit import nn
 from querykit._inputs.types import Estimator
@@ -16,11 +12,6 @@ _DEFAULTS = {"optimizer": "adam", "lr": 0.003, "max_epochs": 30, "batch_size": 3
 _OF_OPTIMIZER = ("momentum", "nesterov", "weight_decay")
 _NOT_SETTINGS = {"module", "missing_label", "criterion", "train_split"}
 _PERTURBATIONS = [name for name in nn.__all__ if name.startswith(("Gaussian", "Random"))]
-_SUPERVISED = {
-    "classification": SUPERVISED,
-    "multilabel": partial(SUPERVISED, criterion=torch.nn.BCEWithLogitsLoss),
-    "regression": partial(NeuralNetRegressor, iterator_train__shuffle=True, train_split=None),
-}
 _TRAININGS: dict[str, type] = {
     "mean_teacher": nn.MeanTeacherClassifier,
     "codial": nn.CoDIALClassifier,
@@ -69,7 +60,7 @@ def make_net(
         steps = settings.get("perturb", [])
         steps = steps if isinstance(steps, list) else [steps]
         settings["perturb"] = [_perturbation(step) for step in steps]
-    return _TRAININGS.get(training, _SUPERVISED[target])(module, verbose=0, **settings)
+    return _TRAININGS.get(training, SUPERVISED[target])(module, verbose=0, **settings)
 
 
 def _perturbation(entry: Any) -> Any:
