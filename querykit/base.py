@@ -164,7 +164,7 @@ def _those_that_serve(model: PipelineAdapter, target: str) -> str:
     for kind in kinds:
         kinds += kind.__subclasses__()
         is_ours = kind.__module__.startswith("querykit.strategies.")
-        if is_ours and kind().requirements()._fault(model, target, "", False) is None:  # type: ignore[abstract]
+        if is_ours and kind().requirements()._fault(model, target, "", False) is None:
             found.add(f"{kind.__name__}()")
     return f" These strategies can serve it: {', '.join(sorted(found))}."
 

@@ -95,7 +95,7 @@ def are_probabilities(y: Any) -> bool:
     """Tell one-hot or soft labels: two or more columns that add up to 1 in every row."""
     if sparse.issparse(y) or (cells := to_numpy(y)).ndim != 2 or cells.dtype.kind not in "biuf":
         return False
-    return (
+    return bool(
         cells.shape[1] > 1 and (cells >= 0).all() and np.allclose(cells.sum(axis=1), 1, atol=1e-3)
     )
 

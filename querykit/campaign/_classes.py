@@ -65,9 +65,15 @@ def are_measurements(cells: list[str]) -> bool:
 
 
 def are_sets(cells: list[str]) -> bool:
-    """Tell labels with semicolons between names that also occur in other labels."""
-    names = [_normalized(name) for cell in set(cells) for name in set(cell.split(";"))]
-    return any(";" in cell for cell in cells) and len(set(names)) < len(names)
+    """Tell labels with semicolons between names that other labels have in another place.
+
+    Classes such as "bank; card" and "bank; loan" keep each name in one place.
+    """
+    lists = [[_normalized(name) for name in cell.split(";")] for cell in set(cells)]
+    places = {(name, place) for names in lists for place, name in enumerate(names)}
+    alone = {names[0] for names in lists if len(names) == 1}
+    has_moved = len({name for name, _ in places}) < len(places)
+    return has_moved or any(len(names) > 1 and names[0] in alone for names in lists)
 
 
 def check_one_class_each(cells: list[str], where: str) -> None:

@@ -257,8 +257,8 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         has_model, start = self._has_model(), 0
         resume = refit and only_new and has_model and not reads_pool(self.estimator)
         then, now = self._fitted_format, self._targets.format
-        is_wider = then is not None and now is not None and len(then.names) < len(now.names)
-        if resume and not is_wider and self._model().last.can_go_on(self._targets.encoded(y)):
+        is_renamed = then and now and then.names.tolist() != now.names.tolist()
+        if resume and not is_renamed and self._model().last.can_go_on(self._targets.encoded(y)):
             start = n_old
         elif resume:
             logger.warning("only_new is passed over: a warm start needs the same classes again.")
@@ -408,7 +408,7 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             model,
             is_untrained=model.is_untrained or self._sole_class is not None,
             known_target=self._targets.kind,
-            n_labels=self._fitted_format and len(self._fitted_format.names),
+            n_labels=None if self._fitted_format is None else len(self._fitted_format.names),
         )
 
     def _has_model(self) -> bool:
@@ -535,7 +535,7 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         self._targets, old = targets, self.estimator
         kind = PoolRegressor if targets.kind == "regression" else PoolClassifier
         if old is self._default and not isinstance(old, kind):
-            self.estimator = self._default = kind(random_state=old.random_state)
+            self.estimator = self._default = kind(random_state=self.estimator.random_state)
             self.estimator._take_pool(old)
             self._adapter, self._has_trained = adapter_of(self.estimator), False
             self._sole_class = self._fitted_format = None
@@ -545,17 +545,13 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
     def _set_target(self, target: str, classes: list[Any] | None = None) -> None:
         check_target(target)
         check_same_target(self.target, target)
-        known = replace(self._targets, kind=target)
-        if self.y_training is not None and not (
-            target == "regression" and self.estimator is self._default
-        ):
+        may_change = target == "regression" and self.estimator is self._default
+        if self.y_training is not None and not may_change:
             check_same_target(self.target_, target)
-        if target == "multilabel" and classes:
-            label_format = known.format or LabelFormat(np.zeros(0, object), frozenset)
-            known = replace(known, format=label_format.widened([set(classes)]))
+        promised = replace(self._targets, kind=target).naming(classes)
         with _unchanged_on_error(self):
-            self._use(known)
-            self._promised = known
+            self._use(promised.naming(classes, self.y_training))
+            self._promised = promised
 
     def _lacks_classes(self, y: Any) -> bool:
         model = self._model().last

@@ -32,6 +32,10 @@ _NOT_CURED = re.compile(
     "contains (NaN|infinity)|could not convert|Invalid parameter|label type|Negative values"
     "|array with dim|solver does not support"
 )
+_WRAPPERS: dict[Any, str] = {
+    "multilabel": "OneVsRestClassifier",
+    "regression": "MultiOutputRegressor",
+}
 _ASKS_FOR_LABELS = re.compile("too few|not enough|more labels", re.IGNORECASE)
 
 
@@ -233,6 +237,9 @@ def few_labels_explained(y: Array, remedy: str, target: str | None = None) -> It
     try:
         yield
     except ValueError as error:
+        if "y should be a 1d array" in str(error) and target in _WRAPPERS:
+            error.args = (f"{error}\nFor several outputs, wrap the model in {_WRAPPERS[target]}.",)
+            raise
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         is_other = isinstance(error, TypeError) or bool(_NOT_CURED.search(str(error)))
         in_adapter = any(isinstance(each.f_locals.get("self"), CustomAdapter) for each in frames)

@@ -78,6 +78,14 @@ class Targets:
         check_one_kind(labels)
         return replace(self, format=None), narrow(labels)
 
+    def naming(self, classes: list[Any] | None, stored: Any = None) -> Self:
+        """Return these targets with no other names than `classes` and those in `stored` sets."""
+        row_type = frozenset if self.format is None else self.format.row_type
+        if self.kind != "multilabel" or not classes or row_type is None:
+            return self
+        sets = [set(classes), *(() if stored is None else stored)]
+        return replace(self, format=LabelFormat(np.zeros(0, object), row_type).widened(sets))
+
     def joined(self, old: Any, new: Any) -> Any:
         """Return the stored labels, followed by some that have been read."""
         if sparse.issparse(new):

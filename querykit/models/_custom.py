@@ -52,7 +52,7 @@ class CustomAdapter(EstimatorAdapter):
         return self.estimator.predict_std(X) if self.has_own_std else super().predict_std(X)
 
     def member_predict(self, X: Rows) -> Iterator[Array]:
-        return iter(self.estimator.member_predict(X))
+        return map(to_numpy, self.estimator.member_predict(X))
 
     def _why_not(self, need: str) -> str | None:
         method, what = NEEDS[need].method_for(self.target), NEEDS[need].what

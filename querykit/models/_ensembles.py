@@ -53,7 +53,7 @@ def _members_and_rows(ensemble: Estimator, X: Rows) -> Iterator[tuple[Estimator,
 def ensemble_values(ensemble: Estimator, X: Rows) -> Iterator[Array]:
     """Yield the values that each member of a regressor predicts."""
     if hasattr(ensemble, "learner_list"):
-        return iter(ensemble.vote(X).swapaxes(0, 1))
+        return iter(list(ensemble.vote(X).swapaxes(0, 1)))
     if isinstance(ensemble, _FORESTS):
         # The first tree checks the rows for all, which would take longer than their predictions.
         trees = enumerate(_members_and_rows(ensemble, X))

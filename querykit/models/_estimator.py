@@ -108,7 +108,7 @@ class EstimatorAdapter(ModelAdapter):
             return self.has_own_std or (self.is_regressor and self.offers("members"))
         if need == "decision" and isinstance(estimator, MultiOutputClassifier):
             estimator = estimator.estimator
-        method = NEEDS[need].method_for("regression" if self.is_regressor else None)
+        method = (NEEDS[need].for_values if self.is_regressor else None) or NEEDS[need].method
         return need in ("features", "fit") or (method is not None and hasattr(estimator, method))
 
     @property

@@ -32,7 +32,7 @@ _MOST_WEIGHTS = 2**22
 def shows_multilabel(estimator: Estimator) -> bool:
     """Tell a fitted classifier that was trained on several labels a row."""
     classes = getattr(estimator, "classes_", None)
-    if isinstance(classes, list) and classes and getattr(classes[0], "shape", ()):
+    if isinstance(classes, list) and classes and np.ndim(classes[0]):
         return True
     # MLPClassifier and RidgeClassifier have no public sign of it.
     fitted_on = getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "")

@@ -47,7 +47,7 @@ class PipelineAdapter(ModelAdapter, Versioned):
         return self.last.targets if self.is_untrained else self.last.fitted_targets
 
     @property
-    def target(self) -> str:  # type: ignore[override]
+    def target(self) -> str:
         return next(iter(self.targets), "classification")
 
     @property

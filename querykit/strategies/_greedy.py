@@ -62,7 +62,7 @@ class GreedySampling(QueryStrategy):
         y, order = query.y_labeled, query.tie_order
         if self.space == "inputs" or not query.has_model or y is None or (y == y[0]).all():
             return _by_inputs(query)
-        spaces = [(_outputs(query), _scaled(query, y))]
+        spaces: list[tuple[Matrix, Matrix]] = [(_outputs(query), _scaled(query, y))]
         if self.space == "both":
             pool = Features(query.features(), "euclidean")
             spaces.append((pool[:], labeled_rows(pool, query.labeled_features())))

@@ -199,6 +199,11 @@ def test_a_model_with_too_few_labels_says_how_to_get_more():
         learner.query(X)
 
 
+def test_a_model_of_one_output_is_told_what_to_wrap_it_in():
+    with pytest.raises(ValueError, match="wrap the model in MultiOutputRegressor"):
+        qk.ActiveLearner(SVR(), None, X, Y)
+
+
 def test_an_adapter_may_be_a_regressor():
     class Line(ModelAdapter):
         target = "regression"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from nets import Small, net
+from samples import STRATEGIES
 from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
@@ -16,11 +17,6 @@ from querykit import measures, nn, selection
 X, y = load_iris(return_X_y=True)
 X = scale(X)
 KNOWN = np.arange(0, 150, 5)
-STRATEGIES = [
-    cls
-    for cls in map(qk.__dict__.get, qk.__all__)
-    if hasattr(cls, "fit_resample") and cls.__name__ != "QueryStrategy"
-]
 pytestmark = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 
 
@@ -88,7 +84,11 @@ def test_a_scikit_learn_model_takes_a_half_precision_pool(dtype):
 def test_measures_take_half_precision(name, dtype):
     logits = 3 * torch.randn(5, 40, 7, generator=torch.Generator().manual_seed(0))
     proba = logits.to(dtype).softmax(dim=-1)
-    proba = proba[0] if name in ("entropy", "margin", "least_confidence") else proba
+    proba = (
+        proba[0]
+        if name.removeprefix("label_") in ("entropy", "margin", "least_confidence")
+        else proba
+    )
     measure = getattr(measures, name)
     for given in (proba, list(proba)):
         np.testing.assert_allclose(measure(given), measure(proba.float().numpy()), atol=1e-6)

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.usefixtures("small_chunks")
 X, y = blobs()
 MODEL = qk.TrajectoryClassifier(mlp(max_iter=16)).fit(X[:30], y[:30])
 TRAJECTORY = np.array(list(MODEL.staged_predict_proba(X)))
+OF_OTHER_TARGETS = ("label_entropy", "label_margin", "label_vibration", "spread", "value_vibration")
 
 
 def expected_scores(name, **settings):
@@ -32,7 +33,9 @@ def assert_picks(strategy, scores, select=literal.top_k):
     np.testing.assert_allclose(found, scores[select(scores, 12)], atol=1e-9)
 
 
-@pytest.mark.parametrize("name", sorted(set(qk.measures.__all__) - {"consistency"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(qk.measures.__all__) - {"consistency", *OF_OTHER_TARGETS})
+)
 @pytest.mark.parametrize("by_name", [True, False])
 def test_any_measure_goes_with_any_strategy(name, by_name):
     measure, scores = name if by_name else getattr(qk.measures, name), expected_scores(name)
