@@ -38,9 +38,11 @@ from querykit.models._ridge import (
     means_of,
     sharpness,
     some_of,
+    variances_of,
 )
 from querykit.models._views import PoolViews, Views
 from querykit.selection._features import like
+from querykit.selection._variance import Covariance
 
 #: So many distinct rows of a larger pool stand for it.
 MOST_NODES = 10_000
@@ -53,8 +55,10 @@ _LOGISTIC_LABELS = 100
 #: A class's similarity counts as a logit in units of this share of the similarities' spread.
 _NAME_TEMPERATURE = 0.5
 _BLOCK_ROWS = 1024
-#: In a query, a row weighs the rank of its uncertainty to this power.
+#: In a query, a row weighs the rank of its margin to this power.
 _RANK_POWER = 3
+#: The noise that a query reckons with. With more, it prefers typical rows to novel ones.
+_QUERY_NOISE, _QUERY_NOISE_OF_SEVERAL = 0.5, 2.0
 #: Several labels a row are calibrated on about so many pairs of a row and a label.
 _CALIBRATION_CELLS = 500_000
 
@@ -67,8 +71,6 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
     _semi_supervised = True
     #: In a learner: the nodes before any transformers, their keys, those steps and the settings.
     _source = cast(Any, None)
-    #: The variance of a label's error that a query reckons with.
-    _query_noise = 0.5
 
     def _fit(self, X: Rows, y: Any, marker: Any) -> Self:
         """Do :meth:`fit`, where `marker` stands for a missing label."""
@@ -153,6 +155,10 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
 
     def _kernel(self, a: Views, b: Views) -> Array:
         return self._views.covariance(self.kernel_weights_, a, b)
+
+    def _query_process(self) -> tuple[Covariance, float]:
+        """Return the kernel and the noise with which a query reduces the variance."""
+        return self._kernel, _QUERY_NOISE
 
     def _by_block(self, function: Callable[[Rows], Any], X: Rows) -> Iterator[Any]:
         return each_block(lambda at: function(take(X, at)), n_rows(X), _BLOCK_ROWS)
@@ -350,6 +356,7 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
     def _unlearn(self) -> None:
         super()._unlearn()
         self.__dict__.pop("classes_", None)
+        self._odds = None
 
     def _forget_labels(self) -> None:
         """Keep the work on the pool, and predict by any class vectors alone."""
@@ -533,17 +540,31 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
 
     def _query_weights(self, X: Rows, rows: Views) -> Array:
         scores = self._scores(X, rows)
-        if self._odds is None:
-            best = np.sort(scores)[:, -2:]
-            uncertainty = best[:, 0] - best[:, -1]
-        else:
+        if self._odds is not None:
             proba = self._odds.proba(scores)
-            uncertainty = np.vecdot(proba, 1 - proba)
-        weights: Array = ((rankdata(uncertainty.round(9)) - 0.5) / len(scores)) ** _RANK_POWER
-        return weights
+            return _ranks(np.vecdot(proba, 1 - proba))
+        best = np.sort(scores)[:, -2:]
+        return _ranks(best[:, 0] - best[:, -1]) ** _RANK_POWER
+
+    def _query_process(self) -> tuple[Covariance, float]:
+        if self._odds is None:
+            return super()._query_process()
+        return self._correlation, _QUERY_NOISE_OF_SEVERAL
+
+    def _correlation(self, a: Views, b: Views) -> Array:
+        """Return the kernel at variance 1, or else a query would take the longest texts."""
+        left, right = (np.sqrt(variances_of(self._kernel, rows) + 1e-9) for rows in (a, b))
+        table: Array = self._kernel(a, b) / left[:, None] / right
+        return table
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+
+def _ranks(scores: Array) -> Array:
+    """Return the share of the scores that each is above, with ties counted as half."""
+    ranks: Array = (rankdata(scores.round(9)) - 0.5) / len(scores)
+    return ranks
 
 
 class PoolAdapter(EstimatorAdapter):

@@ -9,16 +9,25 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from querykit._inputs.blocks import blocks, map_blocks
+from querykit._inputs.blocks import map_blocks
 from querykit._inputs.rows import indexable, n_rows, take
 from querykit._inputs.targets import as_values, split_targets
 from querykit._inputs.types import Array, Indices, Rows, Seed
 from querykit.models._forest import Forest
 from querykit.models._pool import PoolModel
 from querykit.models._process import LEVEL, ColumnKernel, fit_process
-from querykit.models._ridge import blend, distinct, inverse, kernel_table, means_of, some_of
+from querykit.models._ridge import (
+    blend,
+    distinct,
+    inverse,
+    kernel_table,
+    means_of,
+    some_of,
+    variances_of,
+)
 from querykit.models._scales import Scale, scales_for
 from querykit.models._views import Views
+from querykit.selection._variance import Covariance
 
 #: At most so many labels choose the settings, and shape the standard deviation.
 _TUNING_LABELS, _STD_LABELS = 500, 1500
@@ -122,7 +131,6 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
     def _unlearn(self) -> None:
         super()._unlearn()
         self.__dict__.pop("n_outputs_", None)
-        self.__dict__.pop("_query_noise", None)
         self._columns: ColumnKernel | None = None
 
     def _learn(self, X: Rows, y: Array, no_label: Any = None) -> Self:
@@ -149,7 +157,6 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
         self._known = take(rows, some_of(m, _STD_LABELS, pool.seed))
         table = kernel_table(self._kernel, self._known, LEVEL, self._noise)
         self._factor = linalg.cholesky(table, lower=True)
-        self._query_noise = self._noise + _LEAST_NOISE
         self._n_labels, self._is_flat, self.n_outputs_ = len(y), np.ndim(y) == 1, values.shape[1]
         return self
 
@@ -180,11 +187,14 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
     def _variances(self, rows: Views) -> Array:
         between = self._kernel(self._known, rows) + LEVEL
         explained = linalg.solve_triangular(self._factor, between, lower=True, check_finite=False)
-        parts = (take(rows, at) for at in blocks(n_rows(rows), 128))
-        own = np.concatenate([self._kernel(part, part).diagonal() for part in parts])
-        own += LEVEL - np.square(explained).sum(axis=0)
+        own = variances_of(self._kernel, rows) + LEVEL - np.square(explained).sum(axis=0)
         variances: Array = own.clip(min=0) + self._noise
         return variances
+
+    def _query_process(self) -> tuple[Covariance, float]:
+        if self._labeled is None:
+            return super()._query_process()
+        return self._kernel, self._noise + _LEAST_NOISE
 
     def _query_weights(self, X: Rows, rows: Views) -> Array:
         """Weigh rows where a bend has hidden large errors, and where the models disagree."""

@@ -56,6 +56,12 @@ def kernel_table(kernel: Covariance, rows: Views, offset: float, noise: float) -
     return table
 
 
+def variances_of(kernel: Covariance, rows: Views) -> Array:
+    """Return the kernel between each row and itself."""
+    parts = (take(rows, at) for at in blocks(n_rows(rows), 128))
+    return np.concatenate([kernel(part, part).diagonal().copy() for part in parts])
+
+
 def inverse(matrix: Array) -> Array:
     """Return the inverse of a positive definite matrix, which is overwritten."""
     return inverse_and_log_determinant(matrix)[0]

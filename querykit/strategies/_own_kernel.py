@@ -42,7 +42,7 @@ def by_own_kernel(query: Query) -> Batch:
         labeled = pool_model._views.transform(model.transform(query.X_labeled))
     kept, shares = varied_sample(views["given"], weights, k, _CANDIDATES)
     candidates = take(views, kept)
-    kernel, noise = pool_model._kernel, pool_model._query_noise
+    kernel, noise = pool_model._query_process()
     process = GaussianProcess(kernel, candidates, shares, labeled, noise, 1e-5)
     with query.progress("Choosing", k) as advance:
         picks, gains = process.choose(k, weights[kept], advance)
