@@ -2,7 +2,7 @@
 
 python benchmarks/audit_targets.py
 python benchmarks/audit_targets.py --sets pol enron --rows 50
-python benchmarks/audit_targets.py --campaign --draws 200
+python benchmarks/audit_targets.py --campaign --draws 100
 
 With --campaign the model goes on learning after the audit, and `status` is judged.
 """

@@ -121,7 +121,8 @@ def _disputes(log: EventLog) -> list[tuple[tuple[str, ...], int]]:
     if log.task == MULTILABEL:
         sets = (list(votes.opinions.values()) for votes in log.votes.values() if votes.opinions)
         names = (sorted(each[0].union(*each) - each[0].intersection(*each)) for each in sets)
-        return Counter((str(name),) for each in names for name in each).most_common(_MOST_LISTED)
+        found = Counter[tuple[str, ...]]((str(name),) for each in names for name in each)
+        return found.most_common(_MOST_LISTED)
     answers = (sorted({*map(str, votes.opinions.values())}) for votes in log.votes.values())
     pairs = Counter[tuple[str, ...]](pair for each in answers for pair in combinations(each, 2))
     return pairs.most_common(_MOST_LISTED)

@@ -256,7 +256,7 @@ def drift_between(old: Array, new: Array, task: str = CLASSIFY) -> float:
         # Each gap between neighbouring values counts for the pairs that lie on either side of it.
         values = np.sort(np.r_[old, new])
         a, b = (np.searchsorted(np.sort(each), values[:-1], "right") / n for each in (old, new))
-        apart = np.diff(values) @ (a * (1 - b) + b * (1 - a))
+        apart = float(np.diff(values) @ (a * (1 - b) + b * (1 - a)))
         return float(abs(old - new).mean() / apart) if apart else 1.0
     if task == MULTILABEL:
         before, after = Counter(chain(*old)), Counter(chain(*new))

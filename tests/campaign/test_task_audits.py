@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from sklearn.linear_model import BayesianRidge, Ridge
+from sklearn.linear_model import BayesianRidge, Ridge, RidgeClassifier
 from sklearn.metrics import cohen_kappa_score, f1_score
 from sklearn.tree import DecisionTreeClassifier
 
@@ -134,3 +134,26 @@ def test_a_regressor_settles(db):
         campaign.answer(asked := campaign.ask(n), y[asked])
     status = campaign.status()
     assert (status.should_stop, status.changes[0][1] > 0.5, status.changes[1][1]) == (True, True, 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "options", "text"),
+    [
+        (Ridge(), np.full(300, -1.0), {}, "MAE 0 (0 to any size)"),
+        (
+            RidgeClassifier(),
+            SETS,
+            {"task": "multilabel", "classes": NAMES},
+            "Micro-F1 of the table",
+        ),
+        (None, as_sets(X > 9), {"task": "multilabel", "classes": NAMES}, "rows alone: unknown"),
+    ],
+    ids=["constant", "no probabilities", "no labels"],
+)
+def test_an_audit_before_any_model_and_odd_targets(db, tmp_path, model, y, options, text):
+    learner = qk.ActiveLearner(model, qk.RandomQuery(), random_state=0)
+    campaign = qk.Campaign(db, learner, X[:100], **options)
+    for purpose in ("audit", "train", "audit"):
+        assert "nan" not in page_of(campaign, tmp_path)
+        campaign.answer(asked := campaign.ask(20, purpose=purpose), y[asked])
+    assert text in page_of(campaign, tmp_path)

@@ -1,4 +1,8 @@
 import math
+import re
+import runpy
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -178,3 +182,16 @@ def test_labels_that_do_not_match_are_refused(y_pred, message):
     audit, idx = labels()
     with pytest.raises(ValueError, match=message):
         audit.micro_f1(idx, LABELS[idx], as_sets(GIVEN[idx]) if y_pred is None else y_pred[idx])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [["--draws", "20"], ["--draws", "1", "--campaign"]])
+def test_the_benchmark_prints_its_table(flags, data_folder, monkeypatch, capsys, caplog):
+    # So that the level which the script sets is undone.
+    caplog.set_level("ERROR", "querykit")
+    monkeypatch.syspath_prepend(folder := Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.setattr(sys, "argv", ["audit_targets.py", "--sets", "concrete", "emotions", *flags])
+    runpy.run_path(str(folder / "audit_targets.py"), run_name="__main__")
+    assert (
+        len(re.findall(r"(?im)^(rmse +concrete|micro.f1 +emotions)", capsys.readouterr().out)) == 2
+    )
