@@ -261,15 +261,19 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         if params:
             return self._with(**params)(learner, X_pool, n_instances)
         model, pool = model_of(learner), indexable(X_pool)
-        self._window_for(model)
         X_labeled, y = getattr(learner, "X_training", None), getattr(learner, "y_training", None)
+        is_ours = isinstance(learner, ModelOwner)
+        # Some models, such as XGBoost's, do not show that they were fitted on several labels.
+        if not (is_ours or y is None) and model.last.target_of(y) == "multilabel":
+            model = replace(model, known_target="multilabel")
+        self._window_for(model)
         check_same_names(X_labeled, pool)
         if y is not None and model.target == "multilabel" and is_multilabel(y):
             label_format = getattr(learner, "_fitted_format", None) or LabelFormat.of(y)
             y = label_format.encode(y, ignore_unknown=True)
         k = budget_to_count(self.n_instances if n_instances is None else n_instances, n_rows(pool))
         query = self._query(model, pool, k, X_labeled, y)
-        is_excused = y is None or (isinstance(learner, ModelOwner) and model.is_untrained)
+        is_excused = y is None or (is_ours and model.is_untrained)
         is_unfitted = not (query.has_model or model.is_fitted() or is_excused)
         if is_unfitted and self._needs_fit(model) and can_train(y, model.target):
             raise NotFittedError(
@@ -429,10 +433,8 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         labeled, candidates, labels = split_targets(
             y, n, target or "classification", self.missing_label
         )
-        known: dict[str, Any] = {"known_target": target}
         if target == "multilabel":
             labels = LabelFormat.of(labels).encode(labels) if len(labeled) else np.zeros((0, 0))
-            known["n_labels"] = labels.shape[1] or None
         elif (
             target != "regression"
             and self.missing_label == -1
@@ -446,6 +448,10 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         estimator, adapter = self._train(
             X_labeled, labels, target, X, weights_for_rows(fit_params, labeled, n)
         )
+        model = replace(model_of(estimator, adapter), known_target=target)
+        # A fit that was made elsewhere may know more labels than these rows show.
+        if target == "multilabel" and not (estimator is self.estimator or model.last.keeps_fit):
+            model.n_labels = labels.shape[1] or None
         is_exhausted = not len(candidates)
         if is_exhausted:
             # Even with nothing to choose, score_samples needs a scale, and takes it from all rows.
@@ -454,9 +460,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         pool = X if len(candidates) == n else (subset if is_lazy(X) else take)(X, candidates)
         chooses = prunes or not is_exhausted
         k = budget_to_count(self.n_instances, len(candidates)) if chooses else 1
-        query = self._query(
-            replace(model_of(estimator, adapter), **known), pool, k, X_labeled, labels
-        )
+        query = self._query(model, pool, k, X_labeled, labels)
         with rows_at(candidates, labeled):
             batch = self._select(query)
         indices, scores, self._summary = batch or query._fall_back()
@@ -471,10 +475,12 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         if type(self).score_pool is QueryStrategy.score_pool:
             self._labeled = X_labeled, labels
         self.estimator_, self._adapter, self._was_drawn = estimator, adapter, batch is None
-        self._feature_model, self._known = (
-            query._feature_model,
-            known | {"scales": query.model.scales},
-        )
+        self._feature_model = query._feature_model
+        self._known = {
+            "known_target": target,
+            "n_labels": model.n_labels,
+            "scales": query.model.scales,
+        }
         self.indices_, self.scores_ = candidates[indices], scores
 
     def _target_of(self, y: Any) -> str | None:
@@ -520,7 +526,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
             return mlp(max_iter=100, random_state=0)
         if not names - {"features"}:
             return None
-        if target == "regression" or self.requirements().targets == {"regression"}:
+        if target == "regression" or (not target and self.requirements().targets == {"regression"}):
             return BayesianRidge()
         linear = LogisticRegression(max_iter=1000)
         return OneVsRestClassifier(linear) if target == "multilabel" else linear

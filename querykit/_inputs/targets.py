@@ -105,6 +105,9 @@ def guess_target(y: Any, marker: Any = None) -> str:
     if is_multilabel(y, marker):
         return "multilabel"
     cells = np.array(to_numpy(y), ndmin=1)
+    if cells.dtype.kind == "U" and cells.shape[1:] > (1,):
+        # Lists of names that happen to be equally long.
+        return "multilabel"
     known = np.array(cells[~is_missing(cells)].tolist())
     if known.dtype.kind not in "iuf":
         return "classification"

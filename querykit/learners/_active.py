@@ -24,7 +24,7 @@ from querykit._inputs.labels import (
 )
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import check_same_names, copy_rows, indexable, n_rows, take
-from querykit._inputs.targets import LabelFormat, check_target, is_multilabel
+from querykit._inputs.targets import LabelFormat, check_target
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Seed
 from querykit.base import QueryStrategy
 from querykit.learners._answers import Answers
@@ -33,14 +33,12 @@ from querykit.learners._modal import ModalHooks
 from querykit.learners._targets import (
     Targets,
     check_model_takes,
+    check_outputs,
     check_same_target,
-    ndim,
-    target_for_default,
 )
 from querykit.learners._weights import Weights, check_keywords, is_weight, take_weights
-from querykit.models._adapter import refusal
-from querykit.models._estimator import FitOptions
-from querykit.models._fitting import fit_in_place, predict_with
+from querykit.models._estimator import EstimatorAdapter, FitOptions
+from querykit.models._fitting import fit_in_place, predict_with, supplies_std
 from querykit.models._multilabel import can_train, padded, per_label
 from querykit.models._pipeline import PipelineAdapter, adapter_of, has_method, model_of
 from querykit.models._pool import PoolClassifier, PoolModel
@@ -256,9 +254,8 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             all_X, all_y = concat(self.X_training, X), self._targets.joined(self.y_training, y)
         has_model, start = self._has_model(), 0
         resume = refit and only_new and has_model and not reads_pool(self.estimator)
-        then, now = self._fitted_format, self._targets.format
-        is_renamed = then and now and then.names.tolist() != now.names.tolist()
-        if resume and not is_renamed and self._model().last.can_go_on(self._targets.encoded(y)):
+        may_go_on = resume and not self._targets.differ_from(self._fitted_format)
+        if may_go_on and self._model().last.can_go_on(self._targets.encoded(y)):
             start = n_old
         elif resume:
             logger.warning("only_new is passed over: a warm start needs the same classes again.")
@@ -317,15 +314,10 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         or else that of its trees, members or dropout passes.
         """
         self._prepare(X)
-        model = self._model()
-        if predict_kwargs.get("return_std") and model.target == "regression":
-            is_native = model.last.has_own_std and hasattr(model.estimator, "predict")
-            if not is_native or model.last.predicts or hasattr(model.estimator, "estimators_"):
-                del predict_kwargs["return_std"]
-                values = self._predict("predict", X, **predict_kwargs)
-                if not model.offers("std"):
-                    raise refusal("return_std", "std", model)
-                return values, model.predict_std(X).reshape(np.shape(values))
+        if predict_kwargs.get("return_std") and supplies_std(self.estimator, self._model()):
+            del predict_kwargs["return_std"]
+            values = self._predict("predict", X, **predict_kwargs)
+            return values, self._model().predict_std(X).reshape(np.shape(values))
         if (label_format := self._fitted_format) is None:
             return self._predict("predict", X, **predict_kwargs)
         X = indexable(X)
@@ -364,7 +356,7 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         """
         self._prepare(X)
         if (label_format := self._own_format()) is None:
-            return self._predict("score", X, y, **score_kwargs)
+            return self._predict("score", X, self._targets.for_score(y), **score_kwargs)
         label_format = label_format.widened(y)
         truth, predicted = (padded(label_format.encode(each)) for each in (y, self.predict(X)))
         return accuracy_score(truth, predicted, **score_kwargs)
@@ -497,9 +489,10 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             return copy_rows(X), as_labels(np.zeros(y.shape[0]) if issparse(y) else y, n_rows(X))
         known = self._targets if old is not None else self._declared()
         if old is not None and known.kind is None:
-            known = self._with_kind(known, None, old).read(old, n_rows(old), **self._reading())[0]
+            # Such as the labels in a pickle from before there were kinds.
+            known = self._read(self._with_kind(known, None, old), old, n_rows(old))[0]
         self._use(self._with_kind(known, old, y))
-        self._targets, labels = self._targets.read(y, n, **self._reading())
+        self._targets, labels = self._read(self._targets, y, n)
         return copy_rows(X), labels
 
     def _declared(self) -> Targets:
@@ -508,27 +501,17 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         return self._promised or Targets(self.target)
 
     def _with_kind(self, known: Targets, old: Any, y: Any) -> Targets:
-        if self._declared().kind is not None or known.kind in ("multilabel", "regression"):
-            if known.kind != "multilabel" and ndim(y) < 2:
-                check_same_target(known.kind, "multilabel" if is_multilabel(y) else None)
-            return known
-        if self.estimator is self._default:
-            kind: str | None = target_for_default(old, y)
-        else:
-            kind = model_of(self.estimator, self._adapter).last.target_of(y)
-        if kind == "multilabel" and ndim(old) == 1:
-            check_same_target(known.kind, kind)
-        return replace(known, kind=kind)
+        is_default = self.estimator is self._default
+        model = None if is_default else model_of(self.estimator, self._adapter).last
+        return known.shown_by(old, y, model, is_declared=self._declared().kind is not None)
 
-    def _reading(self) -> dict[str, bool]:
+    def _read(self, known: Targets, y: Any, n: int) -> tuple[Targets, Any]:
         strategy = self._strategy()
         is_blind = not isinstance(strategy, QueryStrategy) or (
             strategy.requirements().needs <= {"features"}
         )
-        return {
-            "flatten": self._model().last.is_classifier,
-            "takes_any": is_blind and self._declared().kind is None,
-        }
+        takes_any = is_blind and self._declared().kind is None
+        return known.read(y, n, flatten=self._model().last.is_classifier, takes_any=takes_any)
 
     def _use(self, targets: Targets) -> None:
         """Take on a kind of target, unless the model or the strategy cannot serve it."""
@@ -583,13 +566,23 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         if bootstrap:
             sample = self._bootstrap(y, rng)
             X, y, params = take(X, sample), y[sample], weights_for_rows(params, sample, n_rows(y))
-        y, label_format = self._targets.encoded(y), self._targets.format
+        label_format = self._targets.format
         if reads_pool(self.estimator):
+            y = self._targets.encoded(y)
             with rolled_back_on_error(self.estimator):
                 fit_on_pool(self.estimator, X, padded(y) if label_format else y, pool, **params)
             self._adapter = adapter_of(self.estimator)
-            self._has_trained, self._sole_class, self._fitted_format = True, None, label_format
-            return
+        else:
+            self._fit_estimator(X, self._targets.for_fit(y), pool, resume, seed, params)
+        self._has_trained, self._sole_class, self._fitted_format = True, None, label_format
+
+    def _fit_estimator(
+        self, X: Rows, y: Any, pool: Rows | None, resume: bool, seed: int | None, params: Any
+    ) -> None:
+        targets, model = self._targets, self._model()
+        is_from_elsewhere = model.last.keeps_fit or not self._trained_it()
+        if targets.format and is_from_elsewhere and model.last.can_go_on(padded(y)):
+            check_outputs(model, targets.format, take(X, slice(1)), resume)
         if pool is not None and n_rows(pool := indexable(pool)):
             X, y = concat(X, pool), with_blanks(y, n_rows(pool))
             rest = np.ones(n_rows(pool))
@@ -600,16 +593,15 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             use_all_labels=True,
             seed=seed,
             only_blanks_are_missing=True,
-            target=None
-            if self._targets.kind == "multilabel" and not label_format
-            else self._targets.kind,
+            # Outputs with more classes than 0 and 1 reach the model as they are.
+            target=None if targets.kind == "multilabel" and not targets.format else targets.kind,
+            has_new_columns=self._trained_it() and targets.differ_from(self._fitted_format),
         )
         with (
             rolled_back_on_error(self.estimator),
             few_labels_explained(y, self._way_to_labels, options.target),
         ):
             self._adapter = fit_in_place(self.estimator, X, y, options, self._adapter, **params)
-        self._has_trained, self._sole_class, self._fitted_format = True, None, label_format
 
     def _bootstrap(self, y: Array, rng: np.random.Generator) -> Indices:
         while True:
@@ -625,6 +617,16 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         check_same_names(self.X_training, X)
         with self._failure_explained():
             return predict_with(self.estimator, self._adapter, method, X, *args, **params)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "target" in state or type(self._adapter) is not EstimatorAdapter:
+            return
+        # Earlier releases had no adapters for regressors and for nets with several labels.
+        if type(adapter := adapter_of(self._adapter.estimator)) is not EstimatorAdapter:
+            self._adapter, y = adapter, self.y_training
+            if y is not None and adapter.target_of(y) == "classification":
+                self._targets = Targets("classification")
 
     def __sklearn_clone__(self) -> Self:
         """Return an unfitted learner with the same labels, which trains when first used."""

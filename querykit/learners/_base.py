@@ -30,7 +30,7 @@ from querykit.strategies import AutoQuery
 _FEW_LABELS = 100
 _NOT_CURED = re.compile(
     "contains (NaN|infinity)|could not convert|Invalid parameter|label type|Negative values"
-    "|array with dim|solver does not support"
+    "|array with dim|solver does not support|at least two dimensions"
 )
 _WRAPPERS: dict[Any, str] = {
     "multilabel": "OneVsRestClassifier",

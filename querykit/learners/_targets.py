@@ -18,8 +18,10 @@ from querykit._inputs.targets import (
     is_multilabel,
     look_measured,
 )
-from querykit._inputs.types import Array
+from querykit._inputs.types import Array, Rows
+from querykit.models._adapter import ModelAdapter, overrides
 from querykit.models._estimator import EstimatorAdapter
+from querykit.models._pipeline import PipelineAdapter
 
 _REMEDIES = {
     "classification": "Use a classifier.",
@@ -46,16 +48,34 @@ class Targets:
     #: The names of a regressor's several targets, if they came in a table.
     columns: list[Any] | None = None
 
+    def shown_by(
+        self, old: Any, y: Any, model: EstimatorAdapter | None, *, is_declared: bool
+    ) -> Self:
+        """Return these targets with the kind that the labels `y` show, after the `old`.
+
+        `model` is None if the learner chooses one to suit the labels.
+        """
+        if is_declared or self.kind in ("multilabel", "regression"):
+            if self.kind != "multilabel" and _ndim(y) < 2 and is_multilabel(y):
+                check_same_target(self.kind, "multilabel")
+            return self
+        kind = _target_for_default(old, y) if model is None else model.target_of(y)
+        if kind == "multilabel" and _ndim(old) == 1:
+            check_same_target(self.kind, kind)
+        return replace(self, kind=kind)
+
     def read(self, y: Any, n: int, *, flatten: bool, takes_any: bool) -> tuple[Self, Any]:
         """Return what is known with the labels `y` of `n` rows, and a checked copy of those.
 
         With `takes_any`, several outputs may have other classes than 0 and 1.
         """
-        is_flat = n == 1 and ndim(y) == 1 and len(y) > 1 and to_numpy(y).dtype.kind in "biuf"
+        is_flat = n == 1 and _ndim(y) == 1 and len(y) > 1 and to_numpy(y).dtype.kind in "biuf"
         has_sets = self.format is not None and self.format.row_type is not None
         if is_flat and self.kind in ("multilabel", "regression") and not has_sets:
             # The targets of a single row. Those in a Series have names.
             y = y.to_frame().T if hasattr(y, "to_frame") else to_numpy(y)[None]
+        if has_sets and n == 1 and isinstance(y, list | tuple) and _are_names(y):
+            y = [y]
         if self.kind == "regression":
             y = in_order(y, self.columns)
             names = column_names(y) if hasattr(y, "columns") and y.shape[1] > 1 else None
@@ -63,7 +83,7 @@ class Targets:
             is_plain = not sparse.issparse(y) and to_numpy(y).dtype.kind in "biuf"
             stored = as_labels(y, n, flatten=False) if is_plain else values
             return replace(self, columns=self.columns or names), stored
-        is_other = takes_any and not has_sets and ndim(y) == 2 and not is_multilabel(y)
+        is_other = takes_any and not has_sets and _ndim(y) == 2 and not is_multilabel(y)
         if self.kind == "multilabel" and not is_other:
             label_format = LabelFormat.of(y) if self.format is None else self.format.widened(y)
             labels = label_format.stored(y)
@@ -76,7 +96,8 @@ class Targets:
             "Teach only the rows that have a label.",
         )
         check_one_kind(labels)
-        return replace(self, format=None), narrow(labels)
+        is_nested = labels.ndim == 1 and is_multilabel(labels)
+        return replace(self, format=None), labels if is_nested else narrow(labels)
 
     def naming(self, classes: list[Any] | None, stored: Any = None) -> Self:
         """Return these targets with no other names than `classes` and those in `stored` sets."""
@@ -102,8 +123,28 @@ class Targets:
             return self.format.encode(y)
         return y.astype(np.float64) if self.kind == "regression" else y
 
+    def for_fit(self, y: Any) -> Any:
+        """Do `encoded`, but leave floats and dense matrices in the type that the user chose."""
+        is_ready = y.dtype.kind == "f" if self.format is None else self.format.is_dense
+        return y if is_ready else self.encoded(y)
 
-def ndim(y: Any) -> int:
+    def for_score(self, y: Any) -> Any:
+        """Return true labels with the columns that the estimator was trained on."""
+        if self.format is None or not self.format.is_dense:
+            return in_order(y, self.columns)
+        return y if isinstance(y, np.ndarray) and y.ndim == 2 else self.format.stored(y)
+
+    def differ_from(self, fitted: LabelFormat | None) -> bool:
+        """Tell whether several labels have other columns than those of a fit."""
+        own = self.format
+        return bool(own and fitted and own.names.tolist() != fitted.names.tolist())
+
+
+def _are_names(y: Any) -> bool:
+    return all(isinstance(name, str) for name in y)
+
+
+def _ndim(y: Any) -> int:
     """Count the axes of labels in any form."""
     return int((y if sparse.issparse(y) else to_numpy(y)).ndim)
 
@@ -112,6 +153,22 @@ def check_model_takes(model: EstimatorAdapter, target: str | None) -> None:
     """Refuse a model that cannot be trained on a kind of target."""
     if target is not None and model.targets and target not in model.targets:
         raise ValueError(f"{model._name()} cannot learn {_NAMES[target]}. {_REMEDIES[target]}")
+
+
+def check_outputs(model: PipelineAdapter, labels: LabelFormat, row: Rows, resume: bool) -> None:
+    """Refuse to go on from a fit that was made elsewhere, if its outputs are not the labels."""
+    own = model.estimator
+    refits = isinstance(own, ModelAdapter) and overrides(own, "fit")
+    goes_on = model.last.keeps_fit or model.last.is_warm or (resume and model.last.resumes)
+    if refits or not goes_on or model.is_untrained or not model.is_fitted():
+        return
+    n_outputs = np.prod(model.last.predict(model.transform(row)).shape)
+    if n_outputs != len(labels.names):
+        raise ValueError(
+            f"This {model._name()} was fitted on {n_outputs} labels, and these rows have "
+            f"{len(labels.names)}, so its outputs cannot be matched to them. Teach a 0/1 matrix "
+            "with a column for each output."
+        )
 
 
 def check_same_target(before: str | None, now: str | None) -> None:
@@ -123,7 +180,7 @@ def check_same_target(before: str | None, now: str | None) -> None:
         )
 
 
-def target_for_default(old: Array | None, y: Any) -> str:
+def _target_for_default(old: Array | None, y: Any) -> str:
     """Return the kind of target for a learner that was given no model, and has only classes yet."""
     guess = guess_target(y)
     labels = np.array(to_numpy(y), ndmin=1) if guess != "multilabel" else np.zeros(0, str)

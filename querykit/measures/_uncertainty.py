@@ -202,5 +202,6 @@ def _refuse(columns: Array) -> None:
         "Values that are not probabilities (negative, or not summing to 1)",
         "If they are logits, apply a softmax; for a skorch net whose module returns logits, "
         "set criterion=torch.nn.CrossEntropyLoss. With several labels a row, give the learner "
-        'target="multilabel", or use label_entropy or label_margin.',
+        'target="multilabel", or use label_entropy or label_margin. For numbers, give it '
+        'target="regression".',
     )

@@ -34,7 +34,7 @@ from querykit.models._ensembles import (
     is_ensemble,
     summing_to_1,
 )
-from querykit.models._multilabel import label_answers, shows_multilabel
+from querykit.models._multilabel import label_answers, label_models, shows_multilabel
 from querykit.models._snapshots import DEFAULT_MEMORY_LIMIT
 from querykit.models._window import DEFAULT_WINDOW, window_length, window_start
 
@@ -56,6 +56,8 @@ class FitOptions:
     only_blanks_are_missing: bool = False
     #: The kind of target, where the owner of the labels knows it.
     target: str | None = None
+    #: The columns of several labels differ from those of the present fit, so it cannot go on.
+    has_new_columns: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ class EstimatorAdapter(ModelAdapter):
             return is_ensemble(estimator)
         if need == "std":
             return self.has_own_std or (self.is_regressor and self.offers("members"))
-        if need == "decision" and isinstance(estimator, MultiOutputClassifier):
+        if need in ("proba", "decision") and self._has_one_per_label:
+            estimator = label_models(estimator)[0]
+        elif need == "decision" and type(estimator) is MultiOutputClassifier:
             estimator = estimator.estimator
         method = (NEEDS[need].for_values if self.is_regressor else None) or NEEDS[need].method
         return need in ("features", "fit") or (method is not None and hasattr(estimator, method))
@@ -158,10 +162,13 @@ class EstimatorAdapter(ModelAdapter):
     def target_of(self, y: Any, marker: Any = None) -> str | None:
         """Return the kind of target that these labels are for this model, if that can be told."""
         targets = self.targets
-        has_names = sparse.issparse(y) or (is_multilabel(y) and to_numpy(y).dtype == object)
         if not targets:
-            guess = guess_target(y, marker)
-            return guess if has_names or guess == "regression" else None
+            # It may take sets, sequences or rows of integers as they are.
+            if sparse.issparse(y):
+                return "multilabel"
+            is_whole = to_numpy(y).dtype.kind in "iu"
+            return None if is_whole or guess_target(y, marker) != "regression" else "regression"
+        has_names = sparse.issparse(y) or (is_multilabel(y) and to_numpy(y).dtype == object)
         if targets[0] == "regression":
             if "multilabel" in targets and has_names:
                 return "multilabel"

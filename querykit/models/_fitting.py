@@ -1,11 +1,13 @@
 """Train an estimator in place, and predict with it in the user's labels."""
 
 import copy
+import inspect
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -14,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from querykit._inputs.errors import logger
 from querykit._inputs.rows import check_features, copy_rows, for_estimator, indexable
 from querykit._inputs.types import Array, Estimator, Rows
+from querykit.models._adapter import refusal
 from querykit.models._estimator import EstimatorAdapter, FitOptions
-from querykit.models._multilabel import constant_labels_allowed, padded
+from querykit.models._multilabel import constant_labels_allowed, label_models, padded
 from querykit.models._pipeline import (
     ModelOwner,
     PipelineAdapter,
@@ -100,7 +103,12 @@ def fit_in_place(
     takes_sparse = isinstance(last, OneVsRestClassifier | PoolModel)
     y = padded(like(y, False) if not takes_sparse else y)
     with constant_labels_allowed(last, y):
-        return _fit(estimator, X, y, options, known, fit_params)
+        adapter = _fit(estimator, X, y, options, known, fit_params)
+    # The model may be the best of a search.
+    trained = model_of(estimator, adapter).last
+    if isinstance(trained.estimator, OneVsRestClassifier) and not trained.keeps_fit:
+        trained.estimator.estimators_ = label_models(trained.estimator)
+    return adapter
 
 
 def _fit(
@@ -116,7 +124,8 @@ def _fit(
     adapter = adapter_of(estimator, known)
     if options.window is not None and is_search(adapter.estimator):
         options = _for_search(adapter.estimator, options)
-    if not adapter.can_go_on(y):
+    goes_on = adapter.is_warm or (options.resume and adapter.resumes)
+    if (goes_on and options.has_new_columns) or not adapter.can_go_on(y):
         logger.warning(
             "%s cannot warm-start on other classes, so it starts afresh.", adapter._name()
         )
@@ -175,6 +184,26 @@ def _with_last_step(estimator: Estimator, last: _LastStep) -> Estimator:
     name, step = estimator.steps[-1]
     twin.steps = [*estimator.steps[:-1], (name, _with_last_step(step, last))]
     return twin
+
+
+def supplies_std(estimator: Estimator, model: PipelineAdapter) -> bool:
+    """Tell whether ``return_std`` is for `model` to answer, or for the estimator's ``predict``.
+
+    A regressor is refused if neither can.
+    """
+    if model.target != "regression":
+        return False
+    last = split_pipeline(estimator)[1]
+    # This one hands keywords on, but cannot transform a deviation back.
+    is_asked = not (model.last.predicts or isinstance(last, TransformedTargetRegressor))
+    taken = inspect.signature(last.predict).parameters if is_asked else {}
+    if "return_std" in taken:
+        return False
+    if model.offers("std"):
+        return True
+    if any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+        return False
+    raise refusal("return_std", "std", model)
 
 
 def predict_with(

@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression, SGDClassifier
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.svm import LinearSVC
 from sklearn.utils import Tags, get_tags
@@ -85,16 +84,30 @@ def per_label(proba: Any, classes: Any) -> Array:
     return check_label_proba(array[:, 1] if array.ndim == 3 and array.shape[1] == 2 else array)
 
 
+def label_models(estimator: Estimator) -> list[Estimator]:
+    """Return a fitted model's classifier of each label, with ours for those that are constant.
+
+    The stand-in of ``OneVsRestClassifier`` has the decision value 0, which reads as "unsure", and
+    in the first place it moves the threshold of all other labels.
+    """
+    return [
+        OneLabel(estimator.estimator).fit(None, each.y_)
+        if type(each).__name__ == "_ConstantPredictor"
+        else each
+        for each in estimator.estimators_
+    ]
+
+
 def label_answers(estimator: Estimator, method: str, X: Rows) -> Any:
     """Call ``predict_proba`` or ``decision_function`` of a model with a classifier for each label.
 
     Where those are linear, one product reads the rows once, and not once for every label.
     """
-    members, is_decision = estimator.estimators_, method == "decision_function"
+    members, is_decision = label_models(estimator), method == "decision_function"
     trained = [each for each in members if not isinstance(each, OneLabel)]
     if not (trained and all(_is_linear(each, is_decision) for each in trained)):
-        if hasattr(estimator, method):
-            return getattr(estimator, method)(X)
+        if not is_decision:
+            return estimator.predict_proba(X)
         return np.array([each.decision_function(X) for each in members]).T
     X = validate_data(trained[0], X, accept_sparse="csr", reset=False)
     none = np.zeros_like(trained[0].coef_)
@@ -150,18 +163,8 @@ class OneLabel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 @contextmanager
 def constant_labels_allowed(estimator: Estimator, y: Any) -> Iterator[None]:
     """Let the block train one classifier a label, though some label never or always occurs."""
-    is_constant = ~varying(y)
-    if not is_constant.any():
+    if varying(y).all():
         yield
-    elif isinstance(estimator, OneVsRestClassifier):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Label .* is present in all training examples")
-            yield
-        # Its own stand-in has the decision value 0, which reads as "unsure", and in the first
-        # place it moves the threshold of all other labels.
-        first = (y[[0]].toarray() if sparse.issparse(y) else y[:1]).T
-        for label in np.flatnonzero(is_constant):
-            estimator.estimators_[label] = OneLabel(estimator.estimator).fit(None, first[label])
     elif isinstance(estimator, MultiOutputClassifier | ClassifierChain):
         name = "estimator" if estimator.estimator is not None else "base_estimator"
         setattr(estimator, name, OneLabel(own := getattr(estimator, name)))
@@ -173,4 +176,6 @@ def constant_labels_allowed(estimator: Estimator, y: Any) -> Iterator[None]:
             each if each.fitted_ is None else each.fitted_ for each in estimator.estimators_
         ]
     else:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Label .* is present in all training examples")
+            yield

@@ -15,6 +15,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from skorch import NeuralNet
 from torch import nn
 
+from querykit._inputs.errors import NoFeaturesError
 from querykit._inputs.labels import as_labels, narrow
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import n_rows, take, to_numpy
@@ -272,10 +273,11 @@ class NetAdapter(EstimatorAdapter):
 
     def _next(self, y: Array, options: FitOptions) -> "NetAdapter":
         """Return the adapter of a coming fit."""
-        if (options.target or self.target_of(y)) != "multilabel":
+        target = options.target or self.target_of(y)
+        if target != "multilabel" and self.is_classifier:
             return NetAdapter(self.estimator, options.window)
         adapter = OutputsAdapter(self.estimator, options.window)
-        adapter._target = "multilabel"
+        adapter._target = target
         return adapter
 
     def _prepared(self, X: Rows, y: Array, warm: "NetAdapter | None") -> tuple[Any, int | None]:
@@ -340,6 +342,13 @@ class OutputsAdapter(NetAdapter):
             self.is_regressor and self.offers("dropout") if need == "std" else super().offers(need)
         )
 
+    def embed(self, X: Rows) -> Rows:
+        """Return the last hidden layer, or the rows themselves if the outputs come from none."""
+        try:
+            return super().embed(X)
+        except NoFeaturesError:
+            return X
+
     def predict_std(self, X: Rows) -> Array:
         return streamed_std(self.dropout_passes(X, DEFAULT_PASSES, 0))
 
@@ -369,14 +378,6 @@ class OutputsAdapter(NetAdapter):
             return Forward(self.estimator, X).call("score", y, **params)
         metric = accuracy_score if self.target == "multilabel" else r2_score
         return metric(to_numpy(y), self.predict(X), **params)
-
-    def _next(self, y: Array, options: FitOptions) -> NetAdapter:
-        target = options.target or self.target_of(y)
-        if target != "multilabel" and isinstance(self.estimator, ClassifierMixin):
-            return NetAdapter(self.estimator, options.window)
-        adapter = OutputsAdapter(self.estimator, options.window)
-        adapter._target = target
-        return adapter
 
     def _prepared(self, X: Rows, y: Array, warm: NetAdapter | None) -> tuple[Any, None]:
         net, self._shape = self.estimator, y.shape[1:]

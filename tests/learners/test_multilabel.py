@@ -10,12 +10,14 @@ from samples import assert_batch, mlp
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 import querykit as qk
 from querykit import measures
@@ -241,3 +243,66 @@ def test_many_sparse_labels_are_never_held_for_the_whole_pool():
         assert tracemalloc.get_traced_memory()[1] < 300e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.float32, np.int64])
+def test_the_estimator_gets_a_matrix_in_the_type_given(dtype):
+    learner = qk.ActiveLearner(RandomForestClassifier(2), None, X, Y.astype(dtype))
+    assert learner.estimator.classes_[0].dtype == dtype
+    assert_batch(learner.query(X, 3)[0], 3, 80)
+    learner = qk.ActiveLearner(mlp(), qk.VibrationQuery(), X, Y.astype(dtype))
+    assert_batch(learner.query(X, 3)[0], 3, 80)
+
+
+def test_score_takes_the_labels_in_every_form_that_teach_does():
+    table = pd.DataFrame(Y, columns=NAMES)
+    learner = qk.ActiveLearner(linear(), None, X, table)
+    for labels in (table[["c", "a", "b"]], table.astype("boolean"), SETS):
+        assert learner.score(X, labels) == learner.score(X, Y)
+
+
+def test_lists_of_names_may_be_equally_long_and_one_row_may_be_flat():
+    learner = qk.ActiveLearner(None, None, X[:3], [["a", "c"], ["b", "c"], ["a", "b"]])
+    learner.teach(X[3:4], ["b", "d"])
+    assert learner.y_training[-2:].tolist() == [{"a", "b"}, {"b", "d"}]
+
+
+def test_a_warm_forest_starts_afresh_for_a_new_name():
+    forest = RandomForestClassifier(3, warm_start=True, random_state=0)
+    expected = qk.ActiveLearner(clone(forest), None, X[:41], [*SETS[:40], {"_"}])
+    learner = qk.ActiveLearner(forest, None, X[:40], SETS[:40])
+    learner.teach(X[40:41], {"_"})
+    assert np.array_equal(learner.predict_proba(X), expected.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "labels", [[row & {"c"} for row in SETS], Y[:, 1:]], ids=["sets", "matrix"]
+)
+@pytest.mark.parametrize("is_frozen", [True, False], ids=["frozen", "warm"])
+@pytest.mark.filterwarnings("ignore:Warm-start fitting without")
+def test_a_fit_from_elsewhere_is_not_matched_to_fewer_labels(is_frozen, labels):
+    model = RandomForestClassifier(2, warm_start=True).fit(X, Y)
+    learner = qk.ActiveLearner(FrozenEstimator(model) if is_frozen else model)
+    with pytest.raises(ValueError, match=r"fitted on 3 labels, and these rows have [12]"):
+        learner.teach(X, labels)
+    learner.teach(X, SETS)
+    assert learner.predict_proba(X).shape == (80, 3)
+
+
+def test_a_strategy_scores_all_labels_of_a_frozen_model():
+    model = linear().fit(X, Y)
+    strategy = qk.TopRank(FrozenEstimator(model)).fit(X, [{"c"}, set(), *[None] * 78])
+    assert np.allclose(strategy.score_samples(X), measures.label_entropy(model.predict_proba(X)))
+
+
+@pytest.mark.filterwarnings("ignore:Label .* is present in all training examples")
+@pytest.mark.parametrize("inner", [LinearSVC(random_state=0), SVC()], ids=type)
+def test_a_constant_label_is_sure_in_a_search_and_in_a_fit_from_elsewhere(inner):
+    labels, strategy = np.c_[np.zeros(80, int), Y], qk.TopRank(measure="max_margin")
+    plain = qk.ActiveLearner(OneVsRestClassifier(inner), strategy, X, labels)
+    search = GridSearchCV(OneVsRestClassifier(inner), {"estimator__C": [1]}, cv=2)
+    searched = qk.ActiveLearner(search, strategy, X, labels)
+    elsewhere = qk.ActiveLearner(OneVsRestClassifier(inner).fit(X, labels), strategy)
+    for learner in (searched, elsewhere):
+        assert np.array_equal(learner.query(X, 5)[0], plain.query(X, 5)[0])
+    assert np.array_equal(searched.predict(X), plain.predict(X))

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from samples import assert_batch
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import (
     BaggingRegressor,
     GradientBoostingRegressor,
     RandomForestRegressor,
+    StackingRegressor,
     VotingRegressor,
 )
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -260,3 +262,48 @@ def test_each_committee_names_the_other():
         qk.Committee([qk.ActiveLearner(Ridge()), qk.ActiveLearner(Ridge())])
     with pytest.raises(ValueError, match="For classifiers, use Committee"):
         qk.CommitteeRegressor([qk.ActiveLearner(Ridge()), qk.ActiveLearner(LogisticRegression())])
+
+
+@pytest.mark.parametrize(
+    ("model", "inner"),
+    [
+        (GridSearchCV(BayesianRidge(), {"tol": [1e-3]}, cv=2), "best_estimator_"),
+        (StackingRegressor([("ridge", Ridge())], BayesianRidge()), None),
+    ],
+    ids=["search", "keywords"],
+)
+def test_return_std_reaches_a_model_inside_another(model, inner):
+    learner = qk.ActiveLearner(model, None, X, y)
+    expected = (getattr(model, inner) if inner else model).predict(X, return_std=True)
+    assert np.array_equal(learner.predict(X, return_std=True), expected)
+
+
+@pytest.mark.parametrize("model", [Ridge(), TransformedTargetRegressor(BayesianRidge())])
+def test_return_std_is_refused_where_there_is_none(model):
+    with pytest.raises(ValueError, match="return_std needs a standard deviation"):
+        qk.ActiveLearner(model, None, X, y).predict(X, return_std=True)
+
+
+def test_score_matches_a_table_of_targets_by_name():
+    table = pd.DataFrame(Y, columns=["a", "b"])
+    learner = qk.ActiveLearner(Ridge(), None, X, table)
+    assert learner.score(X, table[["b", "a"]]) == learner.score(X, Y)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.float32([0.5, 1.5]),
+        np.array([[3, 4], [5, 6]]),
+        np.array([{"a"}, {"a", "b"}]),
+        np.array([["B"], ["B", "I", "I"]], object),
+    ],
+    ids=["float32", "integers", "sets", "sequences"],
+)
+def test_a_model_of_no_known_kind_gets_its_labels_as_they_are(labels):
+    class Keeper:
+        def fit(self, X, y):
+            self.y_ = y
+
+    seen = qk.ActiveLearner(Keeper(), qk.KCenter(), X[:2], labels).estimator.y_
+    assert (seen.dtype, seen.tolist()) == (labels.dtype, labels.tolist())

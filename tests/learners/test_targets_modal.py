@@ -95,3 +95,11 @@ def test_a_multilabel_strategy_picks_what_it_does_in_modal(name):
         position, _ = learner.query(POINTS)
         learner.teach(POINTS[position].reshape(1, -1), LABELS[position].reshape(1, -1))
     assert learner.score(POINTS, LABELS) > 0.3
+
+
+def test_our_strategy_in_modals_learner_tells_several_labels_by_the_labels():
+    model = pytest.importorskip("xgboost").XGBClassifier(n_estimators=3, n_jobs=1)
+    ours = qk.ActiveLearner(model, qk.TopRank(), POINTS[:30], LABELS[:30])
+    theirs = models.ActiveLearner(model, qk.TopRank())
+    theirs.X_training, theirs.y_training = POINTS[:30], LABELS[:30]
+    assert theirs.query(POINTS)[0] == ours.query(POINTS)[0]

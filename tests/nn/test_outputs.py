@@ -11,6 +11,7 @@ from torch import nn
 
 import querykit as qk
 from querykit import measures
+from querykit.models._estimator import EstimatorAdapter
 
 X = np.random.default_rng(0).normal(size=(64, 4))
 y = X[:, 0] - X[:, 1]
@@ -101,3 +102,42 @@ def test_spare_outputs_await_later_names():
     with pytest.raises(ValueError, match="need 4 outputs"):
         learner.teach(X[:1], {"d"})
     assert learner.classes_.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("is_warm", [True, False])
+def test_a_new_name_does_not_inherit_the_output_of_another(is_warm):
+    first = [s & {"b", "c"} for s in SETS[:40]]
+    model = net(Small(3), criterion=nn.BCEWithLogitsLoss, warm_start=is_warm)
+    learner = qk.ActiveLearner(model, None, X[:40], first)
+    learner.teach(X[40:], SETS[40:], only_new=not is_warm)
+    assert len(model.history) == model.max_epochs
+
+
+def test_a_net_without_a_last_linear_layer_gives_its_rows_as_features():
+    module = nn.Sequential(Small(3), nn.AdaptiveAvgPool1d(1))
+    learner = qk.ActiveLearner(regressor(module), qk.KCenter(), X[:9], y[:9])
+    expected = qk.KCenter(n_instances=5).fit(X, [*y[:9], *[None] * 55]).indices_
+    assert np.array_equal(learner.query(X, 5)[0], expected)
+
+
+def test_a_regressor_on_shares_is_told_to_name_its_target():
+    shares = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
+    with pytest.raises(ValueError, match='target="regression"'):
+        qk.ActiveLearner(regressor(Small(3)), None, X, shares).query(X)
+    learner = qk.ActiveLearner(regressor(Small(3)), None, X, shares, target="regression")
+    assert_batch(learner.query(X, 3)[0], 3, len(X))
+
+
+def test_a_pickle_from_before_kinds_of_target_still_reads_soft_labels():
+    soft = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
+    model = regressor(nn.Sequential(Small(3), nn.Softmax(dim=1)))
+    learner = qk.ActiveLearner(model, qk.TopRank(), X, soft)
+    expected = scores_of(learner)
+    # That release had none of these attributes, and only the plain adapter for such a net.
+    for name in ("target", "_targets", "_fitted_format", "_default"):
+        delattr(learner, name)
+    learner._adapter = EstimatorAdapter(model)
+    old = pickle.loads(pickle.dumps(learner))
+    assert np.allclose(scores_of(old), expected)
+    old.teach(X[:5], soft[:5])
+    assert old.target_ == "classification"
