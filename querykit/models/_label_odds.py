@@ -8,6 +8,8 @@ from querykit._inputs.types import Array
 
 #: The weights of :func:`_terms` before any label, and how far they are expected to lie from these.
 _FIRST, _SPREADS = np.array([4.0, 0.0, 0.7, -0.5]), np.array([2.0, 2.0, 0.3, 1.0])
+#: A model that knows nothing would get its best F1 by giving every row every label.
+_LOWEST_THRESHOLD = 0.05
 
 
 class LabelOdds:
@@ -32,7 +34,7 @@ class LabelOdds:
         # The best threshold for F1 is half of the F1 that it gives.
         proba = np.sort(expit(self._weights @ terms))[::-1]
         expected = 2 * proba.cumsum() / (np.arange(1, len(proba) + 1) + proba.sum())
-        self.threshold = float(expected.max() / 2)
+        self.threshold = max(float(expected.max() / 2), _LOWEST_THRESHOLD)
         self._is_seen, self._is_sure = counts > 0, counts == n_rows
 
     def proba(self, scores: Array) -> Array:

@@ -141,7 +141,8 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
         """Take over another model's work on the pool, if it has done any."""
         shared = ("_views", "_source", "_probes", "n_features_in_", "feature_names_in_")
         if hasattr(other, "_views"):
-            vars(self).update({name: vars(other)[name] for name in shared if name in vars(other)})
+            for name in vars(other).keys() & shared:
+                setattr(self, name, getattr(other, name))
             self._forget_labels()
 
     def _unlearn(self) -> None:
@@ -198,7 +199,7 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         Whether it was fitted on several labels a row.
     threshold_ : float
         With several labels a row, the probability above which one is predicted. It is chosen for
-        the highest micro-F1, and is at most 0.5.
+        the highest micro-F1, and lies between 0.05 and 0.5.
     kernel_weights_ : dict
         The weight that the labels gave each kernel, by its name.
     forest_weight_, logistic_weight_ : float

@@ -126,7 +126,8 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
         self._check_count(labels, "HistGradientBoostingRegressor")
         if not len(labels):
             raise ValueError("PoolRegressor needs at least 1 sample with a label.")
-        as_values(labels, len(labels))
+        if abs(as_values(labels, len(labels))).max() > 1e300:
+            raise ValueError("Targets beyond 1e300 would overflow. Give them in a larger unit.")
 
     def _unlearn(self) -> None:
         super()._unlearn()
@@ -178,6 +179,7 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
         return table
 
     def _scaled(self, rows: Views) -> Array:
+        assert self._labeled is not None
         values: Array = (self._kernel(rows, self._labeled) + LEVEL) @ self._dual
         if self._forest is not None:
             votes = self._forest.predict(rows["given"])[0]

@@ -54,7 +54,8 @@ class Scale:
 
     def stretch(self, scaled: Array) -> Array:
         """Return how much the bend has shortened a step at these values."""
-        return np.cosh(self._bent(scaled) * self.is_bent)
+        factors: Array = np.cosh(self._bent(scaled) * self.is_bent)
+        return factors
 
     def _bent(self, scaled: Array) -> Array:
         bent: Array = (self.mean + self.spread * scaled).clip(self.low, self.high)

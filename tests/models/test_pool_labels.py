@@ -118,5 +118,5 @@ def test_many_sparse_labels_are_never_held_dense_for_the_pool():
     predicted = model.predict(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert sparse.issparse(predicted)
+    assert predicted.nnz < 20 * 30_000
     assert peak < 8 * 30_000 * 1000 / 3

@@ -1,6 +1,8 @@
 """PoolRegressor as a scikit-learn estimator, and in a learner."""
 
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,10 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.utils.estimator_checks import check_estimator
 
-from querykit import ActiveLearner, PoolRegressor
+from querykit import ActiveLearner, PoolRegressor, datasets
 from querykit.models import _forest, _pool_regressor, _process
 
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 X = np.random.default_rng(0).uniform(-2, 2, (150, 4))
 y = np.sin(X[:, 0]) + X[:, 1] / 2
 
@@ -140,6 +143,7 @@ def test_wide_sparse_rows():
         (np.r_[y[:3], np.inf, y[4:]], "Infinite targets in row 3"),
         (np.full(150, np.nan), "at least 1 sample with a label"),
         (np.c_[y, hidden(y)], "partly missing"),
+        (np.sign(y) * 1e308, "larger unit"),
         (["a"] * 150, "no numbers"),
     ],
 )
@@ -151,7 +155,23 @@ def test_bad_targets_are_refused_and_the_last_fit_stays(values, message):
     np.testing.assert_array_equal(model.predict(X), before)
 
 
-def test_a_learner_asks_along_the_columns_that_matter():
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "name"), [("regression", "airfoil"), ("multilabel", "emotions")])
+def test_the_shares_are_measured_once(kind, name, tmp_path, monkeypatch, capsys):
+    truth = y if kind == "regression" else (X > 0.5).astype(int)
+    monkeypatch.setattr(datasets, "load", lambda _: datasets.Dataset(name, X, truth))
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    options = f"{kind} --sets {name} --seeds 1 --budget 20 --out".split()
+    monkeypatch.setattr("sys.argv", ["pool_targets.py", *options, str(tmp_path)])
+    runpy.run_path(str(BENCHMARKS / "pool_targets.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert 0 < float(printed.splitlines()[1].split()[3]) <= 1
+    monkeypatch.delattr("querykit.ActiveLearner.query")
+    runpy.run_path(str(BENCHMARKS / "pool_targets.py"), run_name="__main__")
+    assert capsys.readouterr().out == printed
+
+
+def test_a_learner_asks_with_the_models_kernel_where_it_has_no_labels():
     rows = np.random.default_rng(1).uniform(-2, 2, (200, 4))
     rows = rows[np.argsort(rows[:, 0])]
     learner, values = ActiveLearner(random_state=0), np.sin(3 * rows[:, 0])
