@@ -15,10 +15,11 @@ from querykit.campaign._event_log import EventLog
 from querykit.campaign._file import CLASSIFY, INSTEAD, MULTILABEL, OVERLAP, REGRESS, REVIEW, Event
 from querykit.campaign._import import CHECK, COLUMNS, GUESS, ID, LABEL, LABEL_SOURCE
 from querykit.campaign._pool import Pool, check_order, index_of
-from querykit.campaign._values import NONE, SKIP, answer_text
+from querykit.campaign._values import SKIP, answer_text
 from querykit.campaign._votes import Votes
 from querykit.campaign.connectors._csv import Column, text_of
 from querykit.datasets._header import fold
+from querykit.datasets._label_cells import NONE
 from querykit.learners import Question
 
 SUGGESTION = "suggestion"

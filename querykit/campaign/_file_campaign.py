@@ -42,7 +42,7 @@ from querykit.campaign._status import Status
 from querykit.campaign._values import is_readable, names_in, read_answer
 from querykit.campaign.connectors._csv import Column
 from querykit.datasets._formats import FOLDER, existing
-from querykit.datasets._numbers import points_may_group, readings
+from querykit.datasets._numbers import points_may_group, readings, stand_ins
 from querykit.datasets._options import Options
 from querykit.datasets._writing import write_whole
 from querykit.learners import ActiveLearner, Question
@@ -292,7 +292,7 @@ class FileCampaign(Campaign):
                 labels[word] = (
                     classes.from_text(word)
                     if log.task == CLASSIFY
-                    else read_answer(word, classes, source.decimal, may_group=may_group)
+                    else read_answer(word, classes, source.options.decimal, may_group=may_group)
                 )
             except ValueError as error:
                 place = source.sheet.cells.index[cells.index[cells == word][0]]
@@ -300,6 +300,9 @@ class FileCampaign(Campaign):
                 if self._takes_label_column:
                     raise ValueError(problem) from None
                 logger.warning("Passed over: %s", problem)
+        if log.task == REGRESS:
+            absent = stand_ins(source.options.missing)
+            labels = {word: number for word, number in labels.items() if number not in absent}
         answers = []
         for row, word in cells.items():
             # With the word, since its class may have been renamed and the name used again.

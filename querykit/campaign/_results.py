@@ -16,11 +16,12 @@ from querykit._inputs.types import Rows
 from querykit.campaign._file import MULTILABEL, REGRESS
 from querykit.campaign._import import LABEL, LABEL_SOURCE
 from querykit.campaign._predicting import predict_rows
-from querykit.campaign._values import NONE, answer_text
+from querykit.campaign._values import answer_text
 from querykit.campaign._votes import Votes
 from querykit.campaign.connectors._csv import Column, csv_bytes, text_of
 from querykit.datasets._formats import CSV, EXCEL, FORMATS, JSON_LINES, NPZ, RIS
 from querykit.datasets._header import fold
+from querykit.datasets._label_cells import NONE
 from querykit.datasets._numbers import number_text
 from querykit.datasets._writing import writing
 

@@ -12,14 +12,13 @@ import numpy as np
 import pandas as pd
 
 from querykit._inputs.digests import digest_rows
-from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, transaction
+from querykit.campaign._file import CLASSIFY, REGRESS, transaction
 from querykit.campaign._pool import Pool
-from querykit.campaign._values import answer_text
 from querykit.campaign.connectors._csv import Column
 from querykit.datasets._formats import CSV, FOLDER, NPZ, check_options, existing, format_of
 from querykit.datasets._header import fold
+from querykit.datasets._label_column import typed_cells
 from querykit.datasets._labels import INTEGER
-from querykit.datasets._numbers import readings
 from querykit.datasets._options import Options
 from querykit.datasets._raw import (
     LABEL_NAMES,
@@ -218,8 +217,8 @@ class Source:
         return [(float(cell) if "." in cell else int(cell)) if cell else None for cell in cells]
 
     @property
-    def decimal(self) -> str | None:
-        return self._options.decimal
+    def options(self) -> Options:
+        return self._options
 
     @property
     def label_column(self) -> str | None:
@@ -249,11 +248,9 @@ class Source:
 
     def label_cells(self, task: str = CLASSIFY) -> pd.Series:
         """Return the filled cells of the label column, by their rows."""
-        sheet, column = self.sheet, str(self.label_column)
-        if task != CLASSIFY:
-            typed = list(map(_as_typed, self._cells(column, slice(None), as_numbers=False)))
-            sheet = replace(sheet, cells=pd.DataFrame({column: typed}, dtype=object))
-        cells = sheet.text(column).reset_index(drop=True)
+        column = str(self.label_column)
+        cells = self.sheet.text(column) if task == CLASSIFY else typed_cells(self.sheet, column)
+        cells = cells.reset_index(drop=True)
         is_used = ~cells.isin(["", *self._options.missing])
         for name in (name for name in self.sheet.cells if fold(name) == "label_source"):
             # A finished table, of which a model has labelled the rest.
@@ -298,14 +295,6 @@ def relative(path: Path, home: Path) -> str:
     except ValueError:
         # On another drive.
         return path.as_posix()
-
-
-def _as_typed(cell: Any) -> Any:
-    """Return a list of classes or a number as text that has only that meaning."""
-    if isinstance(cell, list | np.ndarray):
-        return answer_text(list(map(str, cell)), MULTILABEL)
-    is_unclear = isinstance(cell, float) and len(set(readings(str(cell)).values())) > 1
-    return f"{cell}0" if is_unclear else cell
 
 
 def _as_names(names: Any) -> list[str]:

@@ -1,6 +1,5 @@
 """An answer of any task, to and from text: a class, a number, or a set of classes."""
 
-import ast
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -12,21 +11,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from querykit._inputs.labels import is_blank
 from querykit.campaign._classes import Classes
 from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS
 from querykit.campaign._pool import as_list
-from querykit.datasets._cells import spellings
+from querykit.datasets._label_cells import (
+    ALL_MARKS,
+    FIRM_MARKS,
+    NONE,
+    as_literal,
+    says_none,
+    set_text,
+    sets_in,
+    spans,
+    unquoted,
+)
 from querykit.datasets._numbers import number_text, read_number
 from querykit.learners._one_bit_questions import plain
 
 #: The label that skips a row, unless it is a class.
 SKIP = "skip"
-#: The empty set as it is written, and as it may be typed unless a class has that name.
-NONE = "(none)"
-_NONE_WORDS = (NONE, "none", "none of them", "none of these")
-_FIRM, _LOOSE = ";\uff1b\n\r", ",|\uff0c\u3001"
-_QUOTED = r'\s*"((?:[^"]|"")+)"\s*'
 _MOST_MARKS_IN_NAME = 8
 
 
@@ -59,7 +62,7 @@ def answer_text(answer: Any, task: str, decimal: str = ".") -> str:
     if task == REGRESS:
         return number_text(answer, decimal)
     if task == MULTILABEL:
-        return "; ".join(map(_quoted, sorted(answer))) or NONE
+        return set_text(sorted(answer))
     return str(answer)
 
 
@@ -100,16 +103,7 @@ def one_for_each(labels: Any, classes: Classes, *, is_one_row: bool) -> list[Any
 
 def names_in(cells: Iterable[str]) -> list[str]:
     """Return the names in cells of several labels, where no classes are known to go by."""
-    cells = [spellings(cell)[0] for cell in cells]
-    # Where semicolons separate the names, a comma is part of one.
-    marks = _FIRM if any(";" in cell for cell in cells) else _FIRM + _LOOSE
-    names = []
-    for cell in cells:
-        if (listed := _as_literal(cell)) is not None:
-            names += listed
-        elif not _says_none(cell):
-            names += [_unquoted(cell[start:end]) for start, end in _spans(cell, marks)]
-    return list(dict.fromkeys(filter(None, names)))
+    return list(dict.fromkeys(name for names in sets_in(cells).values() for name in names))
 
 
 def _checked_number(value: Any) -> float:
@@ -184,36 +178,36 @@ def _sets_of(matrix: Any, classes: Classes) -> list[Any]:
 
 def _read_set(cell: str, classes: Classes) -> frozenset[Any]:
     if not _is_name(cell, classes):
-        if _says_none(cell):
+        if says_none(cell):
             return frozenset()
-        if (listed := _as_literal(cell)) is not None:
+        if (listed := as_literal(cell)) is not None:
             return frozenset(map(classes.from_text, listed))
     cell = cell[1:] if cell.startswith("'") and not classes.matches(cell) else cell
-    names = [cell[start:end].strip() for start, end in _spans(cell, _FIRM)]
+    names = [cell[start:end].strip() for start, end in spans(cell, FIRM_MARKS)]
     if not all(_is_name(name, classes) for name in names):
         names = _longest_names(cell, classes)
     if not names:
         raise ValueError(f"{cell!r} names no class. Write {NONE} if none of them applies.")
     for name in (name for name in names if not _is_name(name, classes)):
-        if _says_none(name) or name.casefold() == SKIP:
+        if says_none(name) or name.casefold() == SKIP:
             raise ValueError(f"{cell!r} has {name!r} beside other words. Keep one or the other.")
     # Quotes say what an apostrophe does: that the name is exactly this.
-    exact = ("'" + _unquoted(name) if _is_quoted(name, classes) else name for name in names)
+    exact = ("'" + unquoted(name) if _is_quoted(name, classes) else name for name in names)
     return frozenset(map(classes.from_cell, exact))
 
 
 def _is_quoted(name: str, classes: Classes) -> bool:
-    return name != _unquoted(name) and _is_name(name, classes)
+    return name != unquoted(name) and _is_name(name, classes)
 
 
 def _longest_names(cell: str, classes: Classes) -> list[str]:
     """Cut a cell at every mark that is not inside the name of a class."""
-    spans, names = _spans(cell, _FIRM + _LOOSE), []
-    while spans:
-        texts = [cell[spans[0][0] : end].strip() for _, end in spans[: _MOST_MARKS_IN_NAME + 1]]
+    parts, names = spans(cell, ALL_MARKS), []
+    while parts:
+        texts = [cell[parts[0][0] : end].strip() for _, end in parts[: _MOST_MARKS_IN_NAME + 1]]
         last = max((at for at, text in enumerate(texts) if _is_name(text, classes)), default=0)
         names.append(texts[last])
-        del spans[: last + 1]
+        del parts[: last + 1]
     return names
 
 
@@ -221,38 +215,4 @@ def _is_name(text: str, classes: Classes) -> bool:
     if text.casefold() == NONE:
         return False
     # "1,0" is two classes, and not the number one.
-    return bool(classes.matches(_unquoted(text), as_numbers="," not in text))
-
-
-def _spans(cell: str, marks: str) -> list[tuple[int, int]]:
-    """Return where the parts between the marks are. Quotes keep a part whole."""
-    found = re.finditer(f"{_QUOTED}(?=[{marks}]|$)|[^{marks}]+", cell)
-    return [each.span() for each in found if not is_blank(each[0])]
-
-
-def _quoted(label: Any) -> str:
-    name = str(label)
-    is_plain = not re.search(f"[{_FIRM}]|^[\"']", name) and name.casefold() != NONE
-    return name if is_plain else '"' + name.replace('"', '""') + '"'
-
-
-def _unquoted(text: str) -> str:
-    found = re.fullmatch(_QUOTED, text)
-    return found[1].replace('""', '"') if found else text.strip()
-
-
-def _says_none(cell: str) -> bool:
-    return " ".join(cell.casefold().split()) in _NONE_WORDS
-
-
-def _as_literal(cell: str) -> list[str] | None:
-    """Return the names in a list or a set as pandas and JSON write them: ['a', 'b']."""
-    text = re.sub(r"^(?:frozen)?set\((.*)\)$", lambda found: found[1] or "[]", cell)
-    if text[:1] + text[-1:] in ("[]", "{}"):
-        # numpy leaves out the commas, and Python would join the names.
-        text = re.sub(r"""(?<=['"])\s+(?=['"])""", ",", text)
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            names = ast.literal_eval(text)
-            if not isinstance(names, dict) and all(type(each) in (str, int) for each in names):
-                return [str(each).strip() for each in names]
-    return None
+    return bool(classes.matches(unquoted(text), as_numbers="," not in text))

@@ -33,7 +33,7 @@ def infer_kind(sheet: Sheet, column: str, options: Options) -> Kind:
         return "category"
     if pd.api.types.is_numeric_dtype(dtype):
         return "number"
-    counts = _filled(sheet.text(column), options).value_counts()
+    counts = filled(sheet.text(column), options).value_counts()
     values = counts.index
     if counts.empty:
         return "number"
@@ -70,7 +70,7 @@ def read_column(
     return [part.astype(object).where(part.ne("").astype(bool)).astype(dtype) for part in parts]
 
 
-def _filled(cells: pd.Series, options: Options) -> pd.Series:
+def filled(cells: pd.Series, options: Options) -> pd.Series:
     """Return the cells that would not count as missing among numbers."""
     return cells[~(cells.str.lower().isin(_MISSING) | cells.isin(options.missing))]
 
@@ -95,7 +95,7 @@ def _read_numbers(sheet: Sheet, column: str, options: Options) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells):
         numbers = cells.astype("float64")
     else:
-        cells = _filled(sheet.text(column), options).str.replace("\u2212", "-")
+        cells = filled(sheet.text(column), options).str.replace("\u2212", "-")
         numbers = _parse(cells, sheet, options).reindex(sheet.cells.index)
     # A stand-in such as -999 may be written -999.0.
     numbers = numbers.mask(numbers.isin(pd.to_numeric(list(options.missing), errors="coerce")))
@@ -107,7 +107,7 @@ def _read_numbers(sheet: Sheet, column: str, options: Options) -> pd.Series:
 
 def _read_dates(sources: Sequence[tuple[Sheet, str]], options: Options) -> list[pd.Series]:
     """Return a column of each table as days since 1970."""
-    columns = [_filled(sheet.text(column), options) for sheet, column in sources]
+    columns = [filled(sheet.text(column), options) for sheet, column in sources]
     written = [cells.str.replace(f"{_CLOCK}$", "", regex=True) for cells in columns]
     distinct = set().union(*(days.unique() for days in written))
     # One date such as 31/01/2024 shows the order of day and month for the whole column.

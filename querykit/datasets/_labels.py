@@ -14,7 +14,6 @@ from querykit._inputs.types import Array
 # "1.0" is how pandas saves an integer column that once had a gap. "007" is a code.
 INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 _MANY_CLASSES = 50
-_LIST = re.compile(r"[,|]|^[\[{].*[\]}]$")
 
 
 def read_labels(splits: Sequence[Sequence[str]], source: Path, *, exact: bool) -> list[Array]:
@@ -55,12 +54,6 @@ def read_label_sets(
     train, *test = (set[str]().union(*split) for split in splits)
     if not train:
         raise ValueError(f"{source}: no row has a label. Check which column holds the labels.")
-    if not exact and all(len(row) < 2 for row in splits[0]):
-        for name in sorted(filter(_LIST.search, train)):
-            raise ValueError(
-                f'{source}: the label {name!r} looks like several. Write them as in "a;b", or '
-                "set exact_labels to true if it is one."
-            )
     if len(train) > max(_MANY_CLASSES, 0.9 * sum(map(len, splits[0]))):
         raise ValueError(
             f"{source} has {len(train):,} different labels in {len(splits[0]):,} rows, and few "

@@ -67,6 +67,11 @@ def read_number(cell: str, decimal: str | None = None, *, may_group: bool = Fals
     return number + 0.0
 
 
+def stand_ins(missing: Iterable[str]) -> set[float]:
+    """Return the numbers that mark a missing value, since -999 may be written -999.0."""
+    return {found["."] for found in map(readings, missing) if "." in found}
+
+
 def number_text(number: float, decimal: str = ".") -> str:
     """Return the shortest text that reads back as exactly this number."""
     text = repr(float(number) + 0.0).removesuffix(".0").replace(".", decimal)

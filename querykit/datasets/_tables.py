@@ -1,12 +1,9 @@
 """A table's columns, sorted into labels, ids and features."""
 
-import csv
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,14 +13,14 @@ from querykit._inputs.types import Array
 from querykit.datasets._columns import Kind, infer_kind, read_column
 from querykit.datasets._dataset import Dataset, from_splits
 from querykit.datasets._header import fold
+from querykit.datasets._label_cells import NONE, sets_in
+from querykit.datasets._label_column import number_column, typed_cells
 from querykit.datasets._labels import read_label_sets, read_labels
 from querykit.datasets._options import Options
 from querykit.datasets._sheet import Sheet, read_sheet
 
 # "Unnamed: 0" is what a nameless first column is called after a trip through pandas.
 _ID_NAME = re.compile(r"|id|unnamed: 0(\.[0-9]+)*|__index_level_0__")
-#: As a campaign writes it.
-_NONE = "(none)"
 _MARKS = dict.fromkeys(["0", "0.0", "false", "no"], 0) | dict.fromkeys(
     ["1", "1.0", "true", "yes"], 1
 )
@@ -56,7 +53,7 @@ def load_table(
 def _labeled_rows(sheet: Sheet, label: str, options: Options, target: str) -> Sheet:
     column = sheet.find(label, "label")
     if target == "multilabel" and sheet.is_nested(column):
-        sheet = replace(sheet, cells=sheet.cells.assign(**{column: _joined(sheet, column)}))
+        sheet = replace(sheet, cells=sheet.cells.assign(**{column: typed_cells(sheet, column)}))
     labels = sheet.text(column)
     absent = labels.isin(["", *options.missing])
     if target == "regression":
@@ -69,27 +66,10 @@ def _labeled_rows(sheet: Sheet, label: str, options: Options, target: str) -> Sh
             "marks a missing label" if labels[absent].iloc[0] else "the label is missing",
             "Fill it in, delete the row if it holds units or totals, or set drop_unlabeled to "
             "true to leave such rows out."
-            + f" If no label applies, write {_NONE} among names, and 0 in a column of 0 and 1."
+            + f" If no label applies, write {NONE} among names, and 0 in a column of 0 and 1."
             * (target == "multilabel"),
         )
     return replace(sheet, cells=sheet.cells[~absent])
-
-
-def _joined(sheet: Sheet, column: str) -> pd.Series:
-    """Write the lists of a Parquet or JSON Lines file as the cells of a CSV file."""
-
-    def text(cell: Any) -> str | None:
-        if not isinstance(cell, list | np.ndarray):
-            return cell if isinstance(cell, str) else None
-        if not all(isinstance(name, str | Integral) for name in cell):
-            return None
-        return ";".join('"' + str(name).replace('"', '""') + '"' for name in cell) or _NONE
-
-    cells = sheet.cells[column]
-    texts = cells.map(text)
-    if (is_bad := texts.isna() & cells.notna()).any():
-        sheet.refuse(cells[is_bad], "is no list of labels", "List names or whole numbers.")
-    return texts
 
 
 def _targets(
@@ -106,17 +86,13 @@ def _targets(
     cells = [sheet.text(sheet.find(labels[0], "label")).tolist() for sheet in sheets]
     if target == "classification":
         return read_labels(cells, path, exact=exact), None
-    return read_label_sets([list(map(_names, each)) for each in cells], path, exact=exact)
-
-
-def _names(cell: str) -> set[str]:
-    # Quotes keep a name with a semicolon whole.
-    names = next(csv.reader([" ".join(cell.splitlines())], delimiter=";", skipinitialspace=True))
-    return {name.strip() for name in names if name.strip().casefold() not in ("", _NONE)}
+    names = sets_in((cell for each in cells for cell in each), exact=exact)
+    sets = [[set(names[cell]) for cell in each] for each in cells]
+    return read_label_sets(sets, path, exact=exact)
 
 
 def _numbers(sheet: Sheet, label: str, options: Options) -> pd.Series:
-    return read_column([(sheet, sheet.find(label, "label"))], "number", options)[0]
+    return number_column(sheet, sheet.find(label, "label"), options)
 
 
 def _zero_or_one(sheet: Sheet, label: str, options: Options) -> pd.Series:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from querykit.campaign._classes import Classes
 from querykit.campaign._values import answer_text, names_in, read_answer
+from querykit.datasets._label_cells import set_text, sets_in
 from querykit.datasets._numbers import is_rewritten, number_text, points_may_group, read_number
 
 NUMBERS = {
@@ -139,6 +140,14 @@ def test_a_written_set_reads_back_exactly(names):
     assert read_answer(answer_text(names, "multilabel"), sets(*ODD)) == names
 
 
-def test_commas_separate_unknown_names_only_where_no_cell_has_a_semicolon():
+@settings(max_examples=50, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(ODD), max_size=3), max_size=3))
+def test_quoted_names_read_back_without_the_classes(rows):
+    cells = [set_text(row, quote_all=True) for row in rows]
+    assert list(map(sets_in(cells).get, cells)) == rows
+
+
+def test_beside_semicolons_a_comma_separates_only_names_that_occur_elsewhere():
+    assert names_in(["a, b", "b;a"]) == ["a", "b"]
     assert names_in(["a, b", "c|a", "none"]) == ["a", "b", "c"]
     assert names_in(["a, b", "c;a", "(none)"]) == ["a, b", "c", "a"]
