@@ -7,7 +7,7 @@ import numpy as np
 
 from querykit._inputs.errors import logger
 from querykit._inputs.labels import is_blank
-from querykit.campaign._classes import Classes, check_one_class_each
+from querykit.campaign._classes import Classes
 from querykit.campaign._event_log import EventLog
 from querykit.campaign._file import CLAIM, OVERLAP, REVIEW, SETTLE, Event
 from querykit.campaign._pool import as_list
@@ -49,9 +49,6 @@ def given_answers(
         if items is not None and len(items) != len(rows):
             raise ValueError(f"There are {len(rows)} ids and {len(items)} {name}. Pass one per id.")
         log.pool.check_index(given, name, ids, rows, n_lines=max(len(rows), len(log.by_code)))
-    if not (classes.labels or log.is_task_certain):
-        numbers = [str(each) for each in values if type(each) in (int, float) and each == each]
-        check_one_class_each(numbers, "labels")
     answers: dict[Question, Any] = {}
     for place, (row, value) in enumerate(zip(rows, values, strict=True)):
         if not isinstance(value, list | tuple) and is_blank(value):

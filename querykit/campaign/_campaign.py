@@ -41,6 +41,7 @@ from querykit.campaign._file import (
     transaction,
 )
 from querykit.campaign._import import LABEL, is_workbook, read_answers, read_lines
+from querykit.campaign._own_labels import name_columns
 from querykit.campaign._pool import POSITIONS, Pool, as_list
 from querykit.campaign._rounds import Rounds
 from querykit.campaign._search import declare_search, search_findings
@@ -161,6 +162,7 @@ class Campaign(Rounds):
         # This reads the pool, so it comes before the lock that other processes would wait for.
         self._log = EventLog(pool, path)
         declared = learner._join(self._log, None if classes is None else checked_classes(classes))
+        name_columns(learner, declared, self._log)
         with transaction(path, write=True, create=True) as file:
             if file.is_blank:
                 file.create()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from querykit._inputs.errors import nearest
+from querykit._inputs.errors import logger, nearest
 from querykit._inputs.targets import look_measured
 from querykit.campaign._event_log import EventLog
 from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, Event, File
@@ -53,18 +53,19 @@ def _check_label(label: Any, other: Any) -> None:
         )
 
 
-def are_measurements(cells: list[str]) -> bool:
-    """Tell labels that are numbers, and too varied to name classes."""
-    found = [list(readings(cell).values()) for cell in cells]
-    if not cells or not all(found):
-        return False
-    numbers = {each[0] for each in found}
+def _measurements_in(cells: list[str]) -> set[float]:
+    """Return the different numbers, if all labels are numbers and more varied than most classes."""
+    found = {cell: list(readings(cell).values()) for cell in set(cells)}
+    if not cells or not all(found.values()):
+        return set()
+    numbers = {each[0] for each in found.values()}
     if all(number.is_integer() for number in numbers):
-        return len(numbers) >= _MANY_NUMBERS and look_measured(np.array([n[0] for n in found]))
-    return len(numbers) > min(len(cells) / 2, 5 * _MANY_NUMBERS)
+        every = np.array([found[cell][0] for cell in cells])
+        return numbers if len(numbers) >= _MANY_NUMBERS and look_measured(every) else set()
+    return numbers if len(numbers) > min(len(cells) / 2, 5 * _MANY_NUMBERS) else set()
 
 
-def are_sets(cells: list[str]) -> bool:
+def _are_sets(cells: list[str]) -> bool:
     """Tell labels with semicolons between names that other labels have in another place.
 
     Classes such as "bank; card" and "bank; loan" keep each name in one place.
@@ -79,9 +80,17 @@ def are_sets(cells: list[str]) -> bool:
 def check_one_class_each(cells: list[str], where: str) -> None:
     """Refuse the first labels of a campaign without classes, if they are meant for another task."""
     listing = 'If each is one class, list the classes, or set task="classify".'
-    if are_measurements(cells):
-        raise ValueError(f"{where} holds numbers, such as {cells[0]!r}. {FOR_NUMBERS} {listing}")
-    if are_sets(cells):
+    if numbers := _measurements_in(cells):
+        if len(numbers) > len(cells) / 2:
+            problem = f"{where} holds numbers, such as {cells[0]!r}."
+            raise ValueError(f"{problem} {FOR_NUMBERS} {listing}")
+        # Numbers that recur may well be the codes of many classes.
+        logger.warning(
+            "The %d different numbers are taken for classes. If they are measurements, start a "
+            'new campaign with task="regress".',
+            len(numbers),
+        )
+    if _are_sets(cells):
         example = next(cell for cell in cells if ";" in cell)
         raise ValueError(f"{where} holds lists, such as {example!r}. {_FOR_SETS} {listing}")
 

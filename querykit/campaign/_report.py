@@ -15,7 +15,7 @@ from querykit.campaign._file import AUDIT, MULTILABEL, REGRESS, SEARCH, File
 from querykit.campaign._predicting import predict_rows
 from querykit.campaign._search import reading_order
 from querykit.campaign._status import Status
-from querykit.evaluation._estimate import number_text
+from querykit.evaluation._estimate import three_digits
 from querykit.evaluation._sample import AuditSample
 
 _MOST_LISTED, _MOST_POINTS = 15, 400
@@ -111,7 +111,7 @@ def _errors(sample: AuditSample, log: EventLog, learner: Any, status: Status) ->
 
 
 def _quartiles(numbers: list[float]) -> list[str]:
-    return list(map(number_text, np.quantile(numbers, np.linspace(0, 1, 5)))) if numbers else []
+    return list(map(three_digits, np.quantile(numbers, np.linspace(0, 1, 5)))) if numbers else []
 
 
 def _disputes(log: EventLog) -> list[tuple[tuple[str, ...], int]]:

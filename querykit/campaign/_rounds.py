@@ -26,6 +26,7 @@ from querykit.campaign._file import (
     File,
     transaction,
 )
+from querykit.campaign._own_labels import follow_classes, names_held
 from querykit.campaign._predicting import predict_rows, probabilities, rounded
 from querykit.campaign._search import positive_of, strategy_for
 from querykit.campaign._status import Sample, record_round
@@ -80,12 +81,7 @@ class Rounds:
         """Return the classes that the learner knows of by itself."""
         if self._log.task == CLASSIFY:
             return self._learner._known_labels()
-        if self._log.task == REGRESS or self.learner.y_training is None:
-            return []
-        taught = self.learner.y_training
-        if np.ndim(taught) == 2:
-            return list(label_names(self.learner).tolist())
-        return classes_among(taught, MULTILABEL)
+        return names_held(self.learner) if self._log.task == MULTILABEL else []
 
     def _declare_target(self, file: File) -> bool:
         """Tell the learner what its labels are, and return whether there is anything to predict."""
@@ -226,16 +222,12 @@ class Rounds:
         """Return each row's classes with their probabilities, the likeliest first, if known."""
         log, found, shown = self._log, dict[int, dict[Any, float]](), self._rows_to_guess(rows)
         has_guesses = shown and log.task != REGRESS and hasattr(self._learner, "predict_proba")
-        with transaction(log.path) as file:
-            # A learner of several labels keeps a column for a name that was given up.
-            former = dict(file.get("renamed") or []) if log.task == MULTILABEL else {}
         with suppress(ValueError):
             self._check_model(bool(has_guesses))
             proba = probabilities(self.learner, take(log.X, np.array(shown, np.intp)))
             classes = label_names(self.learner).tolist()
             for row, each in zip(shown, proba.tolist(), strict=True):
-                pairs = (pair for pair in zip(classes, each, strict=True) if pair[0] not in former)
-                found[row] = dict(sorted(pairs, key=lambda pair: -pair[1]))
+                found[row] = dict(sorted(zip(classes, each, strict=True), key=lambda p: -p[1]))
         return [found.get(row, {}) for row in rows]
 
     def _store_learners_answers(self) -> None:
@@ -253,7 +245,10 @@ class Rounds:
             latest, is_search = file.rounds(1), file.get(SEARCH) is not None
             if not self._declare_target(file):
                 return False
+            classes = self._classes(file) if log.task == MULTILABEL else None
         try:
+            if classes is not None:
+                follow_classes(self.learner, classes, log)
             self._learner._learn(log)
         except ValueError as error:
             _excuse(error)

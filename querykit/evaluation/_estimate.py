@@ -47,12 +47,12 @@ class ErrorEstimate(Estimate):
         if math.isnan(self.value):
             return "unknown"
         if self.low == self.high:
-            return number_text(self.value)
-        high = "any size" if math.isinf(self.high) else number_text(self.high)
-        return f"{number_text(self.value)} ({number_text(self.low)} to {high})"
+            return three_digits(self.value)
+        high = "any size" if math.isinf(self.high) else three_digits(self.high)
+        return f"{three_digits(self.value)} ({three_digits(self.low)} to {high})"
 
 
-def number_text(number: float) -> str:
+def three_digits(number: float) -> str:
     """Write three digits, or all that come before the point."""
     return f"{number:.0f}" if 99.95 <= abs(number) < 1e15 or not number else f"{number:#.3g}"
 

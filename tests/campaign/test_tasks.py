@@ -291,6 +291,28 @@ def test_a_learner_keeps_its_own_matrix_of_labels_through_a_correction(db, form)
     assert type(one.learner.predict(X[:2])) is type(form(MARKS)) or form is pd.DataFrame
 
 
+@pytest.mark.parametrize("own", [SETS[50:], MARKS[50:], pd.DataFrame(MARKS[50:], columns=NAMES)])
+def test_a_learners_own_labels_follow_the_classes(db, own):
+    model = DecisionTreeClassifier(random_state=0)
+    learner = qk.ActiveLearner(model, qk.RandomQuery(), X[50:], own)
+    one = qk.Campaign(db, learner, X[:50], classes=NAMES)
+    one.answer([0, 1], [{"red"}, {"big"}])
+    one.rename_class("red", "pink")
+    one.merge_classes("big", "old, worn")
+    one.add_classes("new")
+    one.answer(2, {"new"})
+    today = [{"pink" if name == "red" else "old, worn" for name in each} for each in SETS[50:]]
+    assert learner.y_training.tolist() == [*today, {"pink"}, {"old, worn"}, {"new"}]
+    assert set().union(*one.predictions()["label"]) == {"pink", "old, worn", "new"}
+
+
+def test_a_program_may_give_the_codes_of_many_classes_first(db):
+    codes = list(range(100, 2100, 100))
+    one = numbers(db, DecisionTreeClassifier())
+    assert one.answer(range(20), codes, refit=False) == 20
+    assert (one.task, one.labels().tolist()) == ("classify", codes)
+
+
 @pytest.mark.slow
 def test_the_default_learner_and_a_committee_of_regressors_label_the_rest(tmp_path):
     members = [qk.ActiveLearner(Ridge(), bootstrap_init=True, random_state=s) for s in (0, 1)]

@@ -10,6 +10,7 @@ from campaigns import read
 from tickets import ROWS, TRUTH, fill, libreoffice
 
 from querykit.campaign import FileCampaign
+from querykit.datasets import load_file
 from querykit.datasets._sample_photos import subjects
 
 SIZES = np.random.default_rng(0).uniform(20, 200, 80).round(1)
@@ -131,6 +132,35 @@ def test_a_column_of_several_labels_so_far(refused):
     )
     FileCampaign("a.csv", task="multilabel", label="known", refit=False)
     assert stored("a.querykit") == [{"lift", "balcony"}, {"lift"}, set(), {"balcony", "view, sea"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("a.csv", ["3,5", "-999.0", "3.5", "-999"], [3.5, 3.5]),
+        ("a.parquet", [1.234, -999.0], [1.234]),
+        ("a.xlsx", [1.234, "3,5", -999], [1.234, 3.5]),
+        ("a.csv", ["a;b", "None", "a, b", "b\nc"], [{"a", "b"}, set(), {"a", "b"}, {"b", "c"}]),
+        ("a.csv", ["a|b", "['a', 'c']", "'-d"], [{"a", "b"}, {"a", "c"}, {"-d"}]),
+        ("a.parquet", [["a, b"], ["none"], [], ["NA"]], [{"a, b"}, {"none"}, set(), {"NA"}]),
+    ],
+)
+def test_a_campaign_and_a_study_read_a_column_alike(name, cells, expected):
+    with_column(name, cells)
+    task = "multilabel" if isinstance(expected[0], set) else "regress"
+    options = {"task": task, "label": "known", "missing": "-999"}
+    assert FileCampaign(name, refit=False, **options).labels().tolist() == expected
+    data = load_file(name, drop_unlabeled=True, **options)
+    found = data.y if task == "regress" else [set(data.label_names[row == 1]) for row in data.y]
+    assert list(found) == expected
+
+
+@pytest.mark.parametrize("step", [10, 0.1])
+def test_numbers_that_recur_are_still_taken_for_the_codes_of_classes(step, caplog):
+    codes = [f"{step * code:g}" for code in range(70)] * 2
+    pd.DataFrame({"size": range(len(codes)), "known": codes}).to_csv("a.csv", index=False)
+    assert FileCampaign("a.csv", label="known", refit=False).labels().tolist() == codes
+    assert 'task="regress"' in caplog.text
 
 
 def test_a_forgotten_task_is_named_and_the_sheet_stays_good(run, refused, here, flats):
