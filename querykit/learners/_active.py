@@ -10,11 +10,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metaestimators import available_if
 
-from querykit._inputs.blocks import map_blocks
 from querykit._inputs.concat import concat
 from querykit._inputs.errors import logger
 from querykit._inputs.labels import (
@@ -24,36 +21,28 @@ from querykit._inputs.labels import (
 )
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import check_same_names, copy_rows, indexable, n_rows, take
-from querykit._inputs.targets import LabelFormat, check_target
+from querykit._inputs.targets import check_target
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Seed
 from querykit.base import QueryStrategy
 from querykit.learners._answers import Answers
-from querykit.learners._base import Learner, few_labels_explained, warn_of_forgetting
+from querykit.learners._base import few_labels_explained, warn_of_forgetting
 from querykit.learners._modal import ModalHooks
-from querykit.learners._targets import (
-    Targets,
-    check_model_takes,
-    check_outputs,
-    check_same_target,
-)
+from querykit.learners._predictor import Predictor
+from querykit.learners._targets import Targets, check_model_takes, check_outputs, check_same_target
 from querykit.learners._weights import Weights, check_keywords, is_weight, take_weights
 from querykit.models._estimator import EstimatorAdapter, FitOptions
-from querykit.models._fitting import fit_in_place, predict_with, supplies_std
-from querykit.models._multilabel import can_train, padded, per_label
-from querykit.models._pipeline import PipelineAdapter, adapter_of, has_method, model_of
+from querykit.models._fitting import fit_in_place
+from querykit.models._multilabel import can_train, padded
+from querykit.models._pipeline import PipelineAdapter, adapter_of, model_of
 from querykit.models._pool import PoolClassifier, PoolModel
 from querykit.models._pool_fitting import fit_on_pool, read_pool, reads_pool, warn_if_blind
 from querykit.models._pool_regressor import PoolRegressor
 from querykit.models._rollback import rolled_back_on_error
 from querykit.models._semi import check_takes_unlabeled, takes_unlabeled, with_blanks
-from querykit.selection._features import like
 from querykit.strategies import AutoQuery
 
-#: Several labels a row are predicted in blocks of so many answers.
-_MOST_PREDICTED = 2**22
 
-
-class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
+class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
     """A model, the labels so far, and a strategy that says which rows to label next.
 
     Parameters
@@ -102,8 +91,6 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
     #: What is known of the stored labels, and what a campaign or a study has declared of all.
     _targets = Targets()
     _promised: Targets | None = None
-    #: The labels that the model's columns stand for. Stored rows may have brought more since.
-    _fitted_format: LabelFormat | None = None
     #: The estimator, if the learner chose it and may change it to suit the labels.
     _default: Estimator | None = None
 
@@ -140,8 +127,7 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         self._adapter = adapter_of(self.estimator)
         warn_if_blind(self.estimator)
         self._has_trained = False
-        #: Predicts in the estimator's place while the labels hold one class.
-        self._sole_class: DummyClassifier | None = None
+        self._sole_class = None
         # modAL's switch for a NaN check that querykit leaves to the model.
         fit_kwargs.pop("force_all_finite", None)
         strategy = self._strategy()
@@ -307,68 +293,6 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             self.fit(X, y, bootstrap, X_unlabeled=X_unlabeled, **fit_kwargs, **weights)
         self._weights = weights
 
-    def predict(self, X: Rows, **predict_kwargs: Any) -> Any:
-        """Return a label for each row, of the type and in the form that was taught.
-
-        With ``return_std=True``, a regressor also returns each value's standard deviation: its own,
-        or else that of its trees, members or dropout passes.
-        """
-        self._prepare(X)
-        if predict_kwargs.get("return_std") and supplies_std(self.estimator, self._model()):
-            del predict_kwargs["return_std"]
-            values = self._predict("predict", X, **predict_kwargs)
-            return values, self._model().predict_std(X).reshape(np.shape(values))
-        if (label_format := self._fitted_format) is None:
-            return self._predict("predict", X, **predict_kwargs)
-        X = indexable(X)
-
-        def predict(block: slice) -> Any:
-            return label_format.decode(self._predict("predict", take(X, block), **predict_kwargs))
-
-        labels = map_blocks(predict, n_rows(X), _MOST_PREDICTED // max(64, len(label_format.names)))
-        return label_format.matrix_type(labels) if label_format.matrix_type else labels
-
-    @available_if(lambda self: has_method(self.estimator, "proba"))  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Rows, **predict_proba_kwargs: Any) -> Any:
-        """Return each row's probabilities, with one column per entry of :attr:`classes_`.
-
-        After a dense 0/1 matrix they are the estimator's own, which for a forest and
-        ``MultiOutputClassifier`` is a list with an array for each label.
-        """
-        proba = self._predict("predict_proba", X, **predict_proba_kwargs)
-        if (label_format := self._own_format()) is None:
-            return proba
-        sole = self._sole_class
-        classes = self._model().classes_ if sole is None else sole.classes_
-        return per_label(proba, classes)[:, : len(label_format.names)]
-
-    @available_if(lambda self: has_method(self.estimator, "decision"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Rows) -> Any:
-        """Return the estimator's decision values, if it has any."""
-        values = self._predict("decision_function", X)
-        label_format = self._own_format()
-        return values if label_format is None else values[:, : len(label_format.names)]
-
-    def score(self, X: Rows, y: Any, **score_kwargs: Any) -> Any:
-        """Return the estimator's own score, which is accuracy, or R² for a regressor.
-
-        With several labels a row, it is the share of rows that have them all right.
-        """
-        self._prepare(X)
-        if (label_format := self._own_format()) is None:
-            return self._predict("score", X, self._targets.for_score(y), **score_kwargs)
-        label_format = label_format.widened(y)
-        truth, predicted = (padded(label_format.encode(each)) for each in (y, self.predict(X)))
-        return accuracy_score(truth, predicted, **score_kwargs)
-
-    def _own_format(self) -> LabelFormat | None:
-        """Return the format of several labels, unless the estimator's own answers suit it."""
-        label_format = self._fitted_format
-        is_plain = (
-            label_format is not None and label_format.is_dense and len(label_format.names) > 1
-        )
-        return None if is_plain and self._sole_class is None else label_format
-
     @property
     def target_(self) -> str | None:
         """The kind of target, or None until the model or the labels show it."""
@@ -379,20 +303,6 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         if is_open or not targets or (targets[0] == "classification" and len(targets) > 1):
             return None
         return targets[0]
-
-    @property
-    def classes_(self) -> Array:
-        """The label of each column of :meth:`predict_proba`."""
-        label_format = self._own_format() if self._fitted_format else self._targets.format
-        if label_format is not None:
-            return label_format.names
-        sole, model = self._sole_class, self._model()
-        is_unknown = model.classes_ is None and model.offers("net") and self._has_model()
-        if is_unknown and self.X_training is not None:
-            # A net inside a search shows its outputs by answering.
-            model.predict_proba(take(self.X_training, slice(1)))
-        classes: Array | None = model.classes_ if sole is None else sole.classes_
-        return self.estimator.classes_ if classes is None else classes
 
     def _model(self) -> PipelineAdapter:
         model = model_of(self.estimator, self._adapter)
@@ -490,9 +400,9 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         known = self._targets if old is not None else self._declared()
         if old is not None and known.kind is None:
             # Such as the labels in a pickle from before there were kinds.
-            known = self._read(self._with_kind(known, None, old), old, n_rows(old))[0]
+            known = self._read_labels(self._with_kind(known, None, old), old, n_rows(old))[0]
         self._use(self._with_kind(known, old, y))
-        self._targets, labels = self._read(self._targets, y, n)
+        self._targets, labels = self._read_labels(self._targets, y, n)
         return copy_rows(X), labels
 
     def _declared(self) -> Targets:
@@ -505,7 +415,7 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
         model = None if is_default else model_of(self.estimator, self._adapter).last
         return known.shown_by(old, y, model, is_declared=self._declared().kind is not None)
 
-    def _read(self, known: Targets, y: Any, n: int) -> tuple[Targets, Any]:
+    def _read_labels(self, known: Targets, y: Any, n: int) -> tuple[Targets, Any]:
         strategy = self._strategy()
         is_blind = not isinstance(strategy, QueryStrategy) or (
             strategy.requirements().needs <= {"features"}
@@ -545,12 +455,6 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             return not can_train(matrix, "multilabel") if is_ours else not matrix.shape[1]
         is_class = y.ndim == 1 and model.is_classifier and self._targets.kind != "regression"
         return is_class and n_classes(y) < 2 and not model.knows_classes
-
-    def _predict_always(self, y: Any) -> None:
-        """Let a constant predict in the estimator's place."""
-        self._fitted_format, y = self._targets.format, self._targets.encoded(y)
-        y = y if self._fitted_format is None else padded(like(y[[0]], False))
-        self._sole_class = DummyClassifier().fit(np.zeros((len(y), 1)), y)
 
     def _train(
         self,
@@ -609,14 +513,6 @@ class ActiveLearner(Learner, ModalHooks, BaseEstimator):  # type: ignore[misc]
             # A classifier would refuse an unlucky sample of one class.
             if self._lacks_classes(y) or not self._lacks_classes(y[sample]):
                 return sample
-
-    def _predict(self, method: str, X: Rows, /, *args: Any, **params: Any) -> Any:
-        self._prepare(X)
-        if self._sole_class is not None:
-            return getattr(self._sole_class, method)(np.zeros((n_rows(X), 1)), *args)
-        check_same_names(self.X_training, X)
-        with self._failure_explained():
-            return predict_with(self.estimator, self._adapter, method, X, *args, **params)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
