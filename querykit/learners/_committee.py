@@ -250,14 +250,20 @@ class Committee(ClassifierMixin, BaseCommittee):  # type: ignore[misc]
         """Return each member's probabilities, with shape (n_samples, n_members, n_classes).
 
         A class that a member does not know gets 0. A member without ``predict_proba`` gives 1 to
-        the class it predicts.
+        the class it predicts. After a 0/1 matrix of labels, each column is one label's probability.
         """
-        members = self._adapter_for(X).member_proba(indexable(X), **predict_proba_kwargs)
+        adapter, X = self._adapter_for(X), indexable(X)
+        if self._has_label_matrix() and not predict_proba_kwargs:
+            return np.stack([voting_model(member).predict_proba(X) for member in self], axis=1)
+        members = adapter.member_proba(X, **predict_proba_kwargs)
         return np.stack(list(members), axis=1)
 
     def predict_proba(self, X: Rows, **predict_proba_kwargs: Any) -> Array:
         """Return the members' mean probabilities, with one column per entry of :attr:`classes_`."""
-        return self._adapter_for(X).predict_proba(indexable(X), **predict_proba_kwargs)
+        adapter = self._adapter_for(X)
+        if self._has_label_matrix():
+            return np.asarray(self.vote_proba(X, **predict_proba_kwargs).mean(axis=1))
+        return adapter.predict_proba(indexable(X), **predict_proba_kwargs)
 
     def predict(self, X: Rows, **predict_proba_kwargs: Any) -> Any:
         """Return the label with the highest mean probability."""
@@ -277,6 +283,13 @@ class Committee(ClassifierMixin, BaseCommittee):  # type: ignore[misc]
     def n_classes_(self) -> int:
         """The length of :attr:`classes_`, or 0."""
         return 0 if (classes := self.classes_) is None else len(classes)
+
+    def _has_label_matrix(self) -> bool:
+        """Tell members with several labels a row. With sets, each may know other names."""
+        formats = (member._fitted_format for member in self)
+        return all(member.target_ == "multilabel" for member in self) and not any(
+            each and each.row_type for each in formats
+        )
 
 
 class CommitteeRegressor(RegressorMixin, BaseCommittee):  # type: ignore[misc]

@@ -103,3 +103,13 @@ def test_our_strategy_in_modals_learner_tells_several_labels_by_the_labels():
     theirs = models.ActiveLearner(model, qk.TopRank())
     theirs.X_training, theirs.y_training = POINTS[:30], LABELS[:30]
     assert theirs.query(POINTS)[0] == ours.query(POINTS)[0]
+
+
+@pytest.mark.parametrize("strategy", [multilabel.avg_confidence, multilabel.min_confidence])
+def test_a_committee_gives_modals_probabilities_of_several_labels(strategy):
+    fitted = [OneVsRestClassifier(LogisticRegression()) for _ in range(2)]
+    members = [qk.ActiveLearner(fitted[i], None, POINTS[i:20:2], LABELS[i:20:2]) for i in (0, 1)]
+    ours = qk.Committee(members, strategy)
+    theirs = models.Committee(list(map(models.ActiveLearner, fitted)), strategy)
+    assert np.allclose(ours.vote_proba(POINTS), theirs.vote_proba(POINTS))
+    assert ours.query(POINTS)[0] == theirs.query(POINTS)[0]
