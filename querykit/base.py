@@ -490,6 +490,11 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         if self.estimator is not None:
             return model_of(self.estimator).last.target_of(y, self.missing_label)
         served, guess = self.requirements().targets, guess_target(y, self.missing_label)
+        values = to_numpy(y)
+        if guess == "regression" and values.ndim == 1 and values.dtype.kind == "f":
+            # Beside the mark of a missing class, whole numbers are classes however far apart.
+            is_marked = (values == self.missing_label).any() and not (values % 1 > 0).any()
+            guess = "classification" if is_marked else guess
         if guess in served or guess == "multilabel":
             return guess
         return "regression" if "regression" in served else "classification"

@@ -61,11 +61,13 @@ class Predictor(Learner):
         """Return each row's probabilities, with one column per entry of :attr:`classes_`.
 
         After a dense 0/1 matrix they are the estimator's own, which for a forest and
-        ``MultiOutputClassifier`` is a list with an array for each label.
+        ``MultiOutputClassifier`` is a list with an array for each label. A skorch net with a binary
+        loss gives "no" and "yes" along a middle axis.
         """
         proba = self._predict("predict_proba", X, **predict_proba_kwargs)
         if (label_format := self._own_format()) is None:
-            return proba
+            is_split = self._sole_class is None and self._model().last.splits_labels
+            return np.stack([1 - proba, proba], axis=1) if is_split else proba
         sole = self._sole_class
         classes = self._model().classes_ if sole is None else sole.classes_
         return per_label(proba, classes)[:, : len(label_format.names)]

@@ -94,6 +94,8 @@ class EstimatorAdapter(ModelAdapter):
     keeps_fit = False
     #: Whether it is a pool model that has read a pool, and whether it needs no label to predict.
     has_kernel = knows_classes = False
+    #: Whether its own ``predict_proba`` has shape (n, 2, L), as that of skorch has for L labels.
+    splits_labels = False
 
     def __init__(self, estimator: Estimator, window: float | None = None) -> None:
         self.estimator = estimator

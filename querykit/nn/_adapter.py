@@ -337,6 +337,12 @@ class OutputsAdapter(NetAdapter):
     def is_classifier(self) -> bool:
         return isinstance(self.estimator, ClassifierMixin)
 
+    @property
+    def splits_labels(self) -> bool:  # type: ignore[override]
+        net = self.estimator
+        is_auto = net.predict_nonlinearity == "auto" and not self._overrides("predict_proba")
+        return is_auto and self.target == "multilabel" and _has_criterion(net, *_BINARY_LOSSES)
+
     def offers(self, need: str) -> bool:
         return (
             self.is_regressor and self.offers("dropout") if need == "std" else super().offers(need)

@@ -67,6 +67,11 @@ def test_fit_takes_minus_one_for_a_value_and_nan_for_no_target():
     assert sorted(strategy.indices_) == list(range(3, len(X)))
 
 
+def test_fit_takes_minus_one_beside_whole_numbers_for_no_class():
+    y = np.r_[101.0, 350.0, 720.0, np.full(len(X) - 3, -1)]
+    assert qk.KCenter(n_instances=5).fit(X, y).indices_.min() >= 3
+
+
 @pytest.mark.parametrize("blank", [-1, np.nan])
 def test_fit_takes_a_blank_row_of_a_matrix_or_none_among_sets_for_no_labels(blank):
     Y = (X[:, :3] > np.median(X[:, :3], axis=0)).astype(float)

@@ -88,6 +88,8 @@ def test_sigmoid_outputs_learn_several_labels(kind, criterion):
     assert (learner.predict(X) == Y).mean() > 0.9
     for strategy in (None, qk.AutoQuery(), qk.TopRank(measure="max_entropy")):
         assert_batch(learner.query(X, 5, strategy=strategy)[0], 5, len(X))
+    if criterion is not nn.MultiLabelSoftMarginLoss:
+        assert np.allclose(learner.predict_proba(X), model.predict_proba(X.astype(np.float32)))
     elsewhere = qk.TopRank()(model, X, 5)[0]
     assert np.array_equal(elsewhere, learner.query(X, 5, strategy=qk.TopRank())[0])
 
