@@ -10,8 +10,8 @@ from sklearn.utils.multiclass import type_of_target
 
 from querykit._inputs.errors import refuse_rows
 from querykit._inputs.labels import as_labels, check_one_kind, is_missing, narrow
-from querykit._inputs.rows import indexable, n_rows, to_numpy
-from querykit._inputs.targets import LabelFormat, as_values, guess_target, is_multilabel
+from querykit._inputs.rows import column_names, indexable, n_rows, to_numpy
+from querykit._inputs.targets import LabelFormat, as_values, guess_target, in_order, is_multilabel
 from querykit._inputs.types import Array, Rows
 from querykit.datasets import Dataset
 from querykit.models._pipeline import model_of
@@ -52,9 +52,11 @@ def checked(data: Dataset, name: str = "y") -> Dataset:
     if data.target == "multilabel":
         y, found = _matrices(given)
         names = found if names is None else names
+    elif data.target == "regression":
+        columns = column_names(data.y) if np.shape(data.y)[1:] > (1,) else None
+        y = [_values(in_order(each, columns), n_rows(X), key) for key, (X, each) in given.items()]
     else:
-        read = _values if data.target == "regression" else _classes
-        y = [read(labels, n_rows(X), key) for key, (X, labels) in given.items()]
+        y = [_classes(labels, n_rows(X), key) for key, (X, labels) in given.items()]
         check_one_kind(*y)
     if y[0].shape[1:] != y[-1].shape[1:]:
         raise ValueError(

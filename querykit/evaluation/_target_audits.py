@@ -8,8 +8,8 @@ from scipy import sparse
 
 from querykit._inputs.errors import refuse_rows
 from querykit._inputs.params import check_pool_size
-from querykit._inputs.rows import to_numpy
-from querykit._inputs.targets import LabelFormat, as_values, split_targets
+from querykit._inputs.rows import column_names, to_numpy
+from querykit._inputs.targets import LabelFormat, as_values, in_order, split_targets
 from querykit._inputs.types import Array, Seed
 from querykit.evaluation._audit import BaseAudit
 from querykit.evaluation._design import rank_labels, rank_values
@@ -79,6 +79,7 @@ class RegressionAudit(BaseAudit):
     def _error(self, idx: Any, y_true: Any, y_pred: Any, power: int) -> Estimate:
         rows = self._checked(idx, y_true=y_true, y_pred=y_pred)
         predicted = _columns(y_pred, "y_pred")
+        y_true = in_order(y_true, column_names(y_pred) if predicted.shape[1] > 1 else None)
         given, _, values = split_targets(y_true, len(rows), "regression", "")
         truth = _columns(values, "y_true") if len(given) else predicted[:0]
         if truth.shape[1] != predicted.shape[1]:

@@ -226,3 +226,12 @@ def test_a_folder_of_format_2_opens_whole_and_takes_more_seeds(kind, tmp_path):
     grown = run_study(study, folder).table
     pd.testing.assert_frame_equal(grown.query("seed < 1").reset_index(drop=True), results.table)
     assert len(grown) == 2 * len(results.table)
+
+
+def test_the_test_rows_outputs_are_matched_by_name():
+    y = pd.DataFrame({"up": VALUES, "down": -VALUES})
+    same, swapped = (
+        last(small("RandomQuery", Ridge(), y=y[:150], y_test=test[150:], **SPLIT))[0]["score"]
+        for test in (y, y[["down", "up"]])
+    )
+    assert same == swapped

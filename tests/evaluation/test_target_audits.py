@@ -40,6 +40,7 @@ def ends(estimate):
     return [estimate.low, estimate.value, estimate.high]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("y", "widest"),
     [
@@ -59,6 +60,7 @@ def test_the_intervals_of_errors_hold(y, widest):
     assert abs(value.mean() - truth) < 3 * stats.sem(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("share", "widest"), [(1, 0.12), (0.02, 0.8)], ids=["common", "rare"])
 def test_the_interval_of_micro_f1_holds(share, widest):
     has_labels = np.random.default_rng(1).random((N, 1)) < share
@@ -195,3 +197,10 @@ def test_the_benchmark_prints_its_table(flags, data_folder, monkeypatch, capsys,
     assert (
         len(re.findall(r"(?im)^(rmse +concrete|micro.f1 +emotions)", capsys.readouterr().out)) == 2
     )
+
+
+def test_the_outputs_of_two_tables_are_matched_by_name():
+    values = pd.DataFrame({"up": np.arange(20.0), "down": -np.arange(20.0)})
+    audit = RegressionAudit(values, random_state=0)
+    rows = values.iloc[idx := audit.query(20)]
+    assert audit.mae(idx, rows[["down", "up"]] + 1, rows).value == pytest.approx(1)
