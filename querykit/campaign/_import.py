@@ -197,7 +197,9 @@ def _answer_in(line: Line, log: EventLog, classes: Classes, source: str, by: str
     elif log.task == MULTILABEL:
         value = read(_as_at(log, issued_at, classes))
     else:
-        is_unchanged = issued.answer is not None and is_rewritten(issued.answer, line.label)
+        is_unchanged = issued.answer is not None and is_rewritten(
+            issued.answer, line.label, line.decimal
+        )
         value = issued.answer if is_unchanged else read(classes)
     last = log.last_from(question, code, source)
     # A second opinion is another person's, even if nobody says whose.

@@ -89,6 +89,11 @@ class Rounds:
         if task == MULTILABEL:
             self.learner._set_target(target_of_task(task), labels or None)
             return bool(labels)
+        if task == REGRESS and np.shape(self.learner.y_training)[1:] > (1,):
+            raise ValueError(
+                "A campaign takes one number for each row, and this learner was taught several. "
+                "Give each number a learner and a campaign of its own."
+            )
         if task == REGRESS or (self._log.answers and getattr(self.learner, "target_", 0) is None):
             self.learner._set_target(target_of_task(task))
         return True
@@ -192,7 +197,8 @@ class Rounds:
 
     def _check_model(self, has_trained: bool) -> None:
         if not self._has_model(has_trained):
-            needs = "labels of at least two classes" if self._log.task == CLASSIFY else "more"
+            is_classify = self._log.task == CLASSIFY
+            needs = "labels of at least two classes" if is_classify else "more answers"
             raise ValueError(
                 f"The model cannot predict yet. It needs {needs}, and has "
                 f"{len(self._log.answers)} labels to train on. Label more rows first."

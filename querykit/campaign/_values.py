@@ -44,8 +44,12 @@ def read_answer(
 
 def read_typed(text: str, classes: Classes) -> Any:
     """Return the answer that a person has typed, where no option names the decimal mark."""
+    return _typed_number(text) if classes.task == REGRESS else read_answer(text.strip(), classes)
+
+
+def _typed_number(text: str) -> float:
     try:
-        return read_answer(text.strip(), classes)
+        return read_number(text.strip())
     except ValueError as error:
         raise ValueError(re.sub(", or name the decimal mark .*", ".", str(error))) from None
 
@@ -93,6 +97,8 @@ def one_for_each(labels: Any, classes: Classes, *, is_one_row: bool) -> list[Any
         raise ValueError("labels must be a list with a set of classes for each id, not a dict.")
     if isinstance(labels, set | frozenset) or not _is_list(labels):
         return [labels]
+    if is_one_row and _are_marks_by_name(labels):
+        labels = labels.to_frame().T
     if sparse.issparse(labels) or len(getattr(labels, "shape", ())) == 2:
         return _sets_of(labels, classes)
     rows = [plain(each) for each in labels]
@@ -108,7 +114,7 @@ def names_in(cells: Iterable[str]) -> list[str]:
 
 def _checked_number(value: Any) -> float:
     if isinstance(value, str):
-        return read_number(value)
+        return _typed_number(value)
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         raise ValueError(f"{value!r} is not a number. This campaign takes one number for each row.")
     with suppress(OverflowError):
@@ -128,6 +134,13 @@ def _are_several(labels: Any) -> bool:
         return bool(labels.shape[1] > 1)
     is_listed = isinstance(labels, list | tuple) or getattr(labels, "dtype", None) == np.dtype("O")
     return is_listed and any(isinstance(each, set | frozenset | list) for each in labels)
+
+
+def _are_marks_by_name(labels: Any) -> bool:
+    """Tell one row of a DataFrame of 0 and 1, which has the classes in its index."""
+    if not hasattr(labels, "to_frame") or labels.dtype.kind not in "biuf":
+        return False
+    return all(isinstance(name, str) for name in labels.index) and len(labels) > 1
 
 
 def _are_flags(rows: list[Any], classes: Classes) -> bool:
@@ -150,6 +163,8 @@ def _sets_of(matrix: Any, classes: Classes) -> list[Any]:
     """Return the classes that each row of a 0/1 matrix marks, or None for a row of NaN."""
     names = [plain(name) for name in getattr(matrix, "columns", ())]
     try:
+        # pandas' own missing value is no float.
+        matrix = matrix.astype("Float64").astype(float) if names else matrix
         marks = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=float)
     except (TypeError, ValueError):
         marks = np.full((1, 1), 2.0)

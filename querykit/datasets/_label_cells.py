@@ -11,7 +11,7 @@ from querykit.datasets._cells import spellings
 
 #: The empty set as it is written, and as it may be typed unless a label has that name.
 NONE = "(none)"
-_NONE_WORDS = (NONE, "none", "none of them", "none of these")
+_NONE_WORDS = (NONE, "none", "none of them", "(none of them)", "none of these")
 #: The marks that always separate names, and with them those that a name may hold.
 FIRM_MARKS = ";\uff1b\n\r"
 ALL_MARKS = FIRM_MARKS + ",|\uff0c\u3001"

@@ -78,10 +78,12 @@ def number_text(number: float, decimal: str = ".") -> str:
     return text + "0" * (decimal == "," and len(set(readings(text).values())) > 1)
 
 
-def is_rewritten(number: float, cell: str) -> bool:
+def is_rewritten(number: float, cell: str, decimal: str | None = None) -> bool:
     """Tell whether a cell is `number` as it went out, or as a spreadsheet has saved it since."""
-    # 1234 never goes out as 1,234, but 1,2340 may come back so.
-    found = min(readings(cell).values(), key=abs, default=None)
+    # 1234 never goes out as 1,234, but 1,2340 may come back so, unless the mark is a point.
+    numbers = readings(cell)
+    found = min(numbers.values(), key=abs, default=None)
+    found = numbers.get(".", found) if decimal == "." else found
     shorter = [f"{number:.{digits}g}" for digits in range(DIGITS, 0, -1)]
     # Excel saves a CSV file with the characters that it shows, with or without the sign.
     widths = {_SHOWN, _SHOWN + (number < 0)}

@@ -102,7 +102,7 @@ def test_several_labels_are_read_with_any_separator_case_and_repeat():
     cells += ["frozenset({'cat', 'sea lion'})", '"cat"; "sea lion"', "cat\uff1bsea lion"]
     for cell in cells:
         assert read_answer(cell, classes) == {"cat", "sea lion"}, cell
-    for cell in ["none", "(None)", "None of them", "[]", "set()"]:
+    for cell in ["none", "(None)", "None of them", "(none of them)", "[]", "set()"]:
         assert read_answer(cell, classes) == frozenset()
 
 

@@ -159,6 +159,18 @@ def test_a_sheet_for_correction_that_is_left_alone_changes_nothing(tmp_path, nam
         assert one.labels().tolist() == labels
 
 
+def test_a_named_decimal_point_lets_a_sheet_correct_a_number_to_thousands(db, sheet):
+    one = numbers(db)
+    with pytest.raises(ValueError, match=r"Write 1,2340 or 1234\.$"):
+        one.answer(0, "1,234")
+    one.answer([0, 1], [1.234, 5.678])
+    one.export_file(sheet, for_correction=True)
+    first, second = read(sheet)
+    write(sheet, [first | {"label": "1,234"}, second])
+    assert one.import_file(sheet, decimal=".") == 1
+    assert one.labels().tolist() == [1234, 5.678]
+
+
 @pytest.mark.slow
 def test_a_review_starts_with_the_wrong_label(tmp_path):
     one, other = numbers(tmp_path / "a"), tags(tmp_path / "b")
@@ -189,6 +201,13 @@ def test_several_labels_come_as_sets_lists_cells_or_a_matrix(db, form):
     again = tags(db, task=None, classes=None)
     assert again.labels().tolist() == SETS[:12]
     assert again.learner.predict(X[:12]).tolist() == SETS[:12]
+
+
+def test_a_row_of_a_table_of_marks_is_matched_by_name_or_may_be_missing(db):
+    one = tags(db)
+    marks = pd.DataFrame([[1, 0, 0], [None] * 3, [0, 0, 1]], columns=NAMES[::-1], dtype="Int64")
+    assert (one.answer(0, marks.loc[0]), one.answer([1, 2], marks[1:])) == (1, 1)
+    assert one.labels().to_dict() == {0: {"old, worn"}, 2: {"red"}}
 
 
 def test_none_of_them_is_an_answer_and_none_is_not(db, sheet):
@@ -350,10 +369,12 @@ def test_a_forgotten_task_is_named_and_can_be_set_until_the_first_answer(db, she
 def test_learner_task_and_file_must_agree(tmp_path):
     numbers(db := tmp_path / "numbers").answer([0, 1], [1.5, 2])
     numbers(classes := tmp_path / "classes", GaussianNB()).answer([0, 1, 2, 3], [0, 1, 0, 1])
+    two = qk.ActiveLearner(Ridge(), X_training=X, y_training=X[:, :2])
     before = db.read_bytes(), classes.read_bytes()
     for call, message in [
         (lambda: tags(db), 'holds a number for each row.*task="multilabel" takes several'),
         (lambda: numbers(db, GaussianNB()), "regress"),
+        (lambda: qk.Campaign(db, two, X), "one number for each row, and this learner was taught"),
         (lambda: numbers(db, task="classify"), "this learner predicts a number"),
         (lambda: numbers(db, classes=["a", "b"]), "has no classes"),
         (lambda: numbers(db).add_classes("a"), "has no classes"),
