@@ -21,7 +21,7 @@ from querykit.models._coded import CodedAdapter, needs_codes
 from querykit.models._custom import CustomAdapter
 from querykit.models._estimator import EstimatorAdapter
 from querykit.models._multilabel import per_label
-from querykit.models._pool import PoolAdapter, PoolClassifier
+from querykit.models._pool import PoolAdapter, PoolModel
 from querykit.models._stepped import STEPPED, SteppedAdapter
 
 
@@ -239,7 +239,7 @@ def adapter_of(estimator: Estimator, known: EstimatorAdapter | None = None) -> E
         return known
     if isinstance(last, ModelAdapter):
         return CustomAdapter(last)
-    if isinstance(last, PoolClassifier):
+    if isinstance(last, PoolModel):
         return PoolAdapter(last)
     if is_net(last):
         from querykit.nn._adapter import net_adapter
