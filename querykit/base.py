@@ -166,7 +166,9 @@ def _those_that_serve(model: PipelineAdapter, target: str) -> str:
         is_ours = kind.__module__.startswith("querykit.strategies.")
         if is_ours and kind().requirements()._fault(model, target, "", False) is None:
             found.add(f"{kind.__name__}()")
-    return f" These strategies can serve it: {', '.join(sorted(found))}."
+    return (
+        f" These strategies can serve it, with their default measure: {', '.join(sorted(found))}."
+    )
 
 
 @dataclass(eq=False, repr=False)

@@ -130,6 +130,11 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         self._sole_class = None
         # modAL's switch for a NaN check that querykit leaves to the model.
         fit_kwargs.pop("force_all_finite", None)
+        if str(fit_kwargs.get("task")) in ("classify", "multilabel", "regress"):
+            raise TypeError(
+                'A task belongs to a campaign. A learner takes target="classification", '
+                '"multilabel" or "regression".'
+            )
         strategy = self._strategy()
         served = strategy.requirements().targets if isinstance(strategy, QueryStrategy) else None
         if estimator is None and target is None and served == {"regression"}:

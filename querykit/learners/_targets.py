@@ -1,5 +1,6 @@
 """The kind of target that a learner is taught, and the checks that its labels pass."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -36,6 +37,8 @@ _NAMES = {
 }
 #: With so many labels for each distinct one, they are classes for good.
 _SETTLED_LABELS, _SETTLED_REPEATS = 20, 4
+_MANY_CLASSES = 15
+_FRACTION = re.compile(r"\s*-?\d*[.,]\d+\s*")
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Targets:
             y = y.to_frame().T if hasattr(y, "to_frame") else to_numpy(y)[None]
         if has_sets and n == 1 and isinstance(y, list | tuple) and _are_names(y):
             y = [y]
+        if has_sets and (sparse.issparse(y) or isinstance(y, np.ndarray)) and y.ndim == 2:
+            _check_columns_are_named(self.format, y)
         if self.kind == "regression":
             y = in_order(y, self.columns)
             names = column_names(y) if hasattr(y, "columns") and y.shape[1] > 1 else None
@@ -140,6 +145,15 @@ class Targets:
         return bool(own and fitted and own.names.tolist() != fitted.names.tolist())
 
 
+def _check_columns_are_named(label_format: Any, matrix: Any) -> None:
+    names = label_format.names.tolist()
+    if matrix.dtype.kind in "biuf" and names != list(range(len(names))):
+        raise ValueError(
+            "The learner holds sets of names, and a matrix does not say which name each column "
+            "has. Give sets again, or a DataFrame whose columns are the names."
+        )
+
+
 def _are_names(y: Any) -> bool:
     return all(isinstance(name, str) for name in y)
 
@@ -177,22 +191,45 @@ def check_same_target(before: str | None, now: str | None) -> None:
         raise ValueError(
             f"The learner holds {_NAMES[str(before)]}, and cannot take {_NAMES[str(now)]} too. "
             "Give all labels in one way, or start a new learner."
+            + " For several labels a row, give sets from the first row on."
+            * (now == "multilabel")
         )
+
+
+def _may_be_measured(numbers: Array) -> bool:
+    """Tell whole numbers that seldom repeat, and are not the codes 0, 1, 2, ... or 1, 2, 3, ..."""
+    distinct = np.unique(numbers)
+    are_codes = distinct[0] >= 0 and distinct[-1] <= len(distinct)
+    is_varied = len(distinct) >= max(_MANY_CLASSES, numbers.size / _SETTLED_REPEATS)
+    return look_measured(numbers) or (is_varied and not are_codes)
+
+
+def _are_written_numbers(labels: Array) -> bool:
+    return labels.size > 1 and all(_FRACTION.fullmatch(str(label)) for label in labels.flat)
 
 
 def _target_for_default(old: Array | None, y: Any) -> str:
     """Return the kind of target for a learner that was given no model, and has only classes yet."""
     guess = guess_target(y)
     labels = np.array(to_numpy(y), ndmin=1) if guess != "multilabel" else np.zeros(0, str)
+    if old is None and labels.dtype.kind in "UO" and _are_written_numbers(labels):
+        logger.warning(
+            "These texts are taken for classes. If they are numbers, convert them first."
+        )
     if labels.dtype.kind not in "iuf" or (old is not None and old.dtype.kind not in "iuf"):
         return guess
+    if labels.shape[1:] > (1,) and not (labels % 1).any():
+        logger.warning(
+            "These rows of whole numbers are taken for several measurements. If they are labels, "
+            'give sets or a matrix of 0 and 1. Otherwise give the learner target="regression".'
+        )
     numbers = labels.ravel() if old is None else np.r_[old.ravel(), labels.ravel()]
     if old is None or not (guess == "regression" or guess_target(numbers) == "regression"):
-        was_told = old is not None and look_measured(old)
-        if guess == "classification" and look_measured(numbers) and not was_told:
+        was_told = old is not None and _may_be_measured(old)
+        if guess == "classification" and _may_be_measured(numbers) and not was_told:
             logger.warning(
                 "These whole numbers are taken for classes. If they are measurements, give the "
-                'learner target="regression".'
+                'learner target="regression", and if not, target="classification".'
             )
         return guess
     if n_rows(old) >= max(_SETTLED_LABELS, _SETTLED_REPEATS * len(np.unique(old))):

@@ -1,6 +1,7 @@
 """The adapter of a model's last step: an estimator, and what querykit knows of its latest fit."""
 
 import inspect
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -187,9 +188,28 @@ class EstimatorAdapter(ModelAdapter):
         """Whether rows of labels that add up to 1 may stand for one class each, as in Keras."""
         return not type(self.estimator).__module__.startswith(("sklearn.", "xgboost.", "querykit."))
 
+    @property
+    def has_prior(self) -> bool:
+        """Whether it answers before any fit, which says nothing about the rows."""
+        processes = sys.modules.get("sklearn.gaussian_process")
+        return processes is not None and isinstance(
+            self.estimator, processes.GaussianProcessRegressor
+        )
+
+    def _why_not(self, need: str) -> str | None:
+        wrappers = (OneVsRestClassifier, MultiOutputClassifier, ClassifierChain)
+        if need != "proba" or not isinstance(self.estimator, wrappers):
+            return None
+        return (
+            f'probabilities, and {self._name()} has no predict_proba. Use measure="margin", which '
+            "works on a decision_function, or wrap the classifier inside it in "
+            "CalibratedClassifierCV."
+        )
+
     def is_fitted(self) -> bool:
         """Tell whether the estimator shows signs of a fit. One that keeps no state shows none."""
-        if not (isinstance(self.estimator, BaseEstimator) and hasattr(self.estimator, "fit")):
+        is_plain = isinstance(self.estimator, BaseEstimator) and hasattr(self.estimator, "fit")
+        if self.has_prior or not is_plain:
             return any(name.endswith("_") for name in getattr(self.estimator, "__dict__", ()))
         try:
             check_is_fitted(self.estimator)

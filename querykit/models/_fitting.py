@@ -6,9 +6,11 @@ from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import ClassifierChain
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
@@ -101,7 +103,9 @@ def fit_in_place(
         return _fit(estimator, X, y, options, known, fit_params)
     last = split_pipeline(estimator)[1]
     takes_sparse = isinstance(last, OneVsRestClassifier | PoolModel)
-    y = padded(like(y, False) if not takes_sparse else y)
+    # A chain's order may list labels that have yet to occur.
+    order = last.order if isinstance(last, ClassifierChain) else None
+    y = padded(y if takes_sparse else like(y, False), max(2, np.size(order)))
     with constant_labels_allowed(last, y):
         adapter = _fit(estimator, X, y, options, known, fit_params)
     # The model may be the best of a search.

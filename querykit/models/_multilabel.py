@@ -38,12 +38,12 @@ def shows_multilabel(estimator: Estimator) -> bool:
     return "multilabel" in fitted_on or getattr(estimator, "multilabel_", False) is True
 
 
-def padded(matrix: Any) -> Any:
-    """Return 0/1 labels in two or more columns: scikit-learn takes one for two classes."""
-    if matrix.shape[1] > 1:
+def padded(matrix: Any, width: int = 2) -> Any:
+    """Return 0/1 labels in at least `width` columns: scikit-learn takes one for two classes."""
+    if matrix.shape[1] >= width:
         return matrix
     dense = matrix.toarray() if sparse.issparse(matrix) else matrix
-    return np.pad(dense, ((0, 0), (0, 2 - dense.shape[1])))
+    return np.pad(dense, ((0, 0), (0, width - dense.shape[1])))
 
 
 def varying(matrix: Any) -> Array:

@@ -87,7 +87,7 @@ class PipelineAdapter(ModelAdapter, Versioned):
 
     def _answers(self, row: Rows) -> bool:
         """Tell a model that keeps no state from one that awaits its fit."""
-        if self.last.predicts:
+        if self.last.predicts or self.last.has_prior:
             return False
         estimator, names = self.estimator, ("predict_proba", "decision_function", "predict")
         methods = [getattr(estimator, name) for name in names if hasattr(estimator, name)]

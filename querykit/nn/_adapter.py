@@ -15,7 +15,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from skorch import NeuralNet
 from torch import nn
 
-from querykit._inputs.errors import NoFeaturesError
+from querykit._inputs.errors import NoFeaturesError, logger
 from querykit._inputs.labels import as_labels, narrow
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import n_rows, take, to_numpy
@@ -269,6 +269,11 @@ class NetAdapter(EstimatorAdapter):
                     net, n_epochs, warm_start=True, iterator_train=monitor.loader, train_split=split
                 ):
                     net.fit(X, targets, **fit_params)
+        if adapter.is_regressor and not np.isfinite(adapter.predict_proba(take(X, slice(2)))).all():
+            logger.warning(
+                "This %s diverged, and predicts NaN. Scale its rows and targets, or lower its lr.",
+                self._name(),
+            )
         return adapter
 
     def _next(self, y: Array, options: FitOptions) -> "NetAdapter":

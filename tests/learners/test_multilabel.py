@@ -123,6 +123,18 @@ def test_a_warm_model_starts_afresh_for_a_new_name():
     assert learner.predict_proba(X).shape == (80, 3)
 
 
+def test_a_chains_order_may_list_names_that_have_yet_to_occur():
+    chain = ClassifierChain(LogisticRegression(), order=[2, 1, 0])
+    learner = qk.ActiveLearner(chain, None, X[:20], [each - {"b"} for each in SETS[:20]])
+    assert learner.predict_proba(X).shape == (80, 2)
+    assert_batch(learner.query(X, 3)[0], 3, 80)
+
+
+def test_a_wrapper_without_probabilities_is_told_which_model_to_calibrate():
+    with pytest.raises(ValueError, match="wrap the classifier inside it"):
+        qk.ActiveLearner(OneVsRestClassifier(LinearSVC()), qk.TopRank(), X, Y).query(X)
+
+
 def test_a_table_is_matched_by_name():
     table = pd.DataFrame(Y, columns=NAMES)
     learner = qk.ActiveLearner(linear(), None, X[:20], table[:20])
@@ -141,6 +153,7 @@ def test_a_table_is_matched_by_name():
         (Y, [[0, np.nan, 0], [0, 1, 0]], "Missing labels .* in row 0"),
         (Y, [0, 1], "0/1 matrix of shape"),
         (Y, Y[:3], "2 rows and 3 labels"),
+        (SETS, Y[:2], "does not say which name each column has"),
         (SETS, [{"a"}, None], "No set of labels in row 1"),
         (SETS, [{"a"}, "b"], "No set of labels in row 1"),
         (SETS, [{"a"}, {" "}], "without a name in row 1"),

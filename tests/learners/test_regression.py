@@ -52,6 +52,7 @@ def scores_of(learner, strategy):
         (forest(), Y),
         (MultiOutputRegressor(SVR()), Y),
         (GridSearchCV(Ridge(), {"alpha": [0.1, 1]}, cv=2), y),
+        (make_pipeline(StandardScaler(), GaussianProcessRegressor()), y),
         (None, y),
         (None, Y),
     ],
@@ -140,6 +141,27 @@ def test_the_default_model_says_when_whole_numbers_are_in_doubt(caplog):
     assert settled.target_ == "classification"
 
 
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (np.round(y * 15 + 36), "whole numbers are taken for classes"),
+        (y.round(2).astype(str), "texts are taken for classes"),
+        (np.sign(X), "taken for several measurements"),
+        (np.arange(80) % 26, ""),
+    ],
+)
+def test_the_default_model_warns_of_labels_that_may_be_meant_otherwise(labels, message, caplog):
+    qk.ActiveLearner().teach(X, labels, refit=False)
+    assert message in caplog.text
+    assert len(caplog.records) == bool(message)
+
+
+def test_a_gaussian_process_without_labels_is_no_model(caplog):
+    learner = qk.ActiveLearner(GaussianProcessRegressor(), qk.TopRank(), random_state=0)
+    assert learner.query(X, 5)[0].tolist() != list(range(5))
+    assert "drawn at random" in caplog.text
+
+
 @pytest.mark.parametrize("strategy", [qk.GreedySampling(), qk.TopRank(measure="std")])
 def test_a_strategy_for_regression_makes_the_default_a_regressor(strategy):
     learner = qk.ActiveLearner(None, strategy, X[:5], [1, 2, 1, 2, 3])
@@ -150,6 +172,8 @@ def test_a_strategy_for_regression_makes_the_default_a_regressor(strategy):
 def test_a_declared_target_that_the_model_cannot_learn_is_refused():
     with pytest.raises(ValueError, match="LogisticRegression cannot learn numbers"):
         qk.ActiveLearner(LogisticRegression(), target="regression")
+    with pytest.raises(TypeError, match="A learner takes target="):
+        qk.ActiveLearner(task="regress")
     with pytest.raises(ValueError, match="Did you mean 'regression'"):
         qk.ActiveLearner(target="regress")
 

@@ -43,6 +43,11 @@ def test_a_regressor_takes_float64_and_answers_in_the_shape_taught(targets):
         assert_batch(twin.query(X, 5, strategy=strategy)[0], 5, len(X))
 
 
+def test_a_regressor_that_diverges_says_so(caplog):
+    qk.ActiveLearner(regressor(nn.Linear(4, 1)), None, X * 1000, y)
+    assert "diverged" in caplog.text
+
+
 def test_a_module_of_the_wrong_width_is_refused():
     with pytest.raises(ValueError, match="need 1 outputs, but the module has 2"):
         qk.ActiveLearner(regressor(Small(2)), None, X, y)
