@@ -104,7 +104,7 @@ def fit_in_place(
     last = split_pipeline(estimator)[1]
     takes_sparse = isinstance(last, OneVsRestClassifier | PoolModel)
     # A chain's order may list labels that have yet to occur.
-    order = last.order if isinstance(last, ClassifierChain) else None
+    order: Any = last.order if isinstance(last, ClassifierChain) else None
     y = padded(y if takes_sparse else like(y, False), max(2, np.size(order)))
     with constant_labels_allowed(last, y):
         adapter = _fit(estimator, X, y, options, known, fit_params)
