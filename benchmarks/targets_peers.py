@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 #: The rivals that can choose a first batch. The others start from random's.
 COLD = ("GreedySamplingX",)
 MEMBERS = 5
-#: Three strategies refit their model for every candidate, and so get this many random ones.
+#: Two strategies refit their model for every candidate, and so get this many random ones.
 CANDIDATES = 60
 
 
@@ -126,7 +126,6 @@ PEERS = {
         "max_std_sampling": for_any_model(by_max_std),
         "ExpectedOutputChange": for_any_model(partial(by_refits, "ExpectedModelOutputChange")),
         "ExpectedVariance": for_any_model(partial(by_refits, "ExpectedModelVarianceReduction")),
-        "KLDivergence": for_any_model(partial(by_refits, "KLDivergenceMaximization")),
     },
     "multilabel": {
         "SVM_binary_minimum": by_binary_minimum,

@@ -100,7 +100,7 @@ def _squared_gaps(rows: Matrix, n_groups: int) -> Array:
     if n_groups == 1:
         return squared_distances(rows, rows).clip(min=0).reshape(1, -1)
     gaps = rows.T[:, :, None] - rows.T[:, None]
-    return np.square(gaps, out=gaps).reshape(n_groups, -1)
+    return np.asarray(np.square(gaps, out=gaps).reshape(n_groups, -1))
 
 
 def log_loss(logs: Array, gaps: Array, y: Array) -> tuple[float, Array]:
@@ -247,16 +247,15 @@ class MeanMatching(GaussianProcess):
 
         def gain(block: slice) -> Array:
             some = take(rows, block)
-            return self.kernel(some, others) @ shares - self._near(some, labeled) / (
-                len(labeled) + 1
-            )
+            near = self._near(some, labeled) / (len(labeled) + 1)
+            return np.asarray(self.kernel(some, others) @ shares - near)
 
         return map_blocks(gain, n_rows(rows), 256)
 
     def _near(self, rows: Matrix, labeled: Indices) -> Array:
         if not len(labeled):
             return np.zeros(n_rows(rows))
-        return self.kernel(rows, take(self.labeled, labeled)).sum(axis=1)
+        return np.asarray(self.kernel(rows, take(self.labeled, labeled)).sum(axis=1))
 
     def _greedy(
         self, at: Indices, labeled: Indices, k: int, weights: Array
