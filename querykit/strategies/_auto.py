@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from querykit._compat import moved
 from querykit._inputs.blocks import Read
-from querykit._inputs.errors import NoFeaturesError, logger, rows_at
+from querykit._inputs.errors import BadRowsError, NoFeaturesError, logger
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import n_rows
 from querykit._inputs.types import Array, Indices, Rows, Scores
@@ -289,8 +289,10 @@ def _predicted(model: PipelineAdapter, rows: Rows) -> Array:
 
 def _map_sample(query: Query, sample: Sample, read: Read) -> Array:
     ascending, places = np.unique(sample.positions, return_inverse=True)
-    with rows_at(ascending):
+    try:
         return query._on(ascending).map(read)[places]
+    except BadRowsError as error:
+        raise error.at(ascending[error.rows]) from None
 
 
 def _chosen(query: Query, sample: Sample, process: GaussianProcess, weights: Array) -> Batch:
