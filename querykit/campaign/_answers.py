@@ -9,12 +9,16 @@ from querykit._inputs.errors import logger
 from querykit._inputs.labels import is_blank
 from querykit.campaign._classes import Classes
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import CLAIM, OVERLAP, REVIEW, SETTLE, Event
+from querykit.campaign._file import CLAIM, OVERLAP, REGRESS, REVIEW, SETTLE, Event
 from querykit.campaign._pool import as_list
 from querykit.campaign._values import checked_answer, one_for_each
 from querykit.campaign._votes import Votes
+from querykit.datasets._numbers import number_text
 from querykit.learners import Question
 from querykit.learners._base import Learner
+
+#: A number is far from the labels so far if its size is so many times beyond theirs.
+_FAR, _FEWEST_LABELS, _ROWS_NAMED = 20, 3, 10
 
 
 class Answer(NamedTuple):
@@ -99,6 +103,27 @@ def events_for(learner: Learner, log: EventLog, answers: Iterable[Answer]) -> li
     if changed:
         learner._labels_from(log, {question: each.answer for question, each in changed.items()})
     return [*events, *(skip for row, skip in skips.items() if Question(row) not in changed)]
+
+
+def warn_of_far_numbers(log: EventLog, events: list[Event], where: object) -> None:
+    """Name the new numbers that a wrong mark or unit may have made, before the log has them."""
+    known = list(log.all_answers.values()) if log.task == REGRESS else []
+    if len(known) < _FEWEST_LABELS or not any(known):
+        return
+    # Among numbers on both sides of zero, none is too small.
+    least = 0 if min(known) <= 0 <= max(known) else min(map(abs, known)) / _FAR
+    most = max(map(abs, known)) * _FAR
+    far = [
+        e for e in events if e.kind == "answer" and e.answer and not least <= abs(e.answer) <= most
+    ]
+    if far:
+        named = ", ".join(f"{number_text(e.answer)} for the id {e.id!r}" for e in far[:_ROWS_NAMED])
+        more = f" and {len(far) - _ROWS_NAMED:,} more" * (len(far) > _ROWS_NAMED)
+        logger.warning(
+            "%s has numbers far outside the labels so far, which run from %s to %s: %s. They are "
+            "stored. If a decimal mark or a unit is wrong, write the labelled rows to a sheet.",
+            *(where, number_text(min(known)), number_text(max(known)), named + more),
+        )
 
 
 def rows_to_overlap(log: EventLog, count: int, by: str | None) -> list[int]:

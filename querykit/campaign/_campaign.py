@@ -18,6 +18,7 @@ from querykit.campaign._answers import (
     checked_person,
     events_for,
     given_answers,
+    warn_of_far_numbers,
 )
 from querykit.campaign._audits import audit_findings
 from querykit.campaign._choosing import DEFAULT_ROWS, check_purpose
@@ -466,7 +467,7 @@ class Campaign(Rounds):
 
         Several labels share a cell, as in ``a; b``, and ``(none)`` says that no class applies. A
         number may have a decimal point or comma. One like ``1,234`` is refused, unless `decimal`
-        is "." or ",".
+        is "." or ",". A mark that another label has before its decimals never marks thousands.
         """
         path, options = Path(path), Options(encoding=encoding, decimal=decimal)
         return self._import(path, checked_person(by), options, is_workbook(path), refit)
@@ -668,6 +669,7 @@ class Campaign(Rounds):
         with self._open(write=True) as file:
             answers, outdated = read_answers(lines, log, self._classes(file), path, by)
             file.append(events := events_for(self.learner, log, answers))
+            warn_of_far_numbers(log, events, path)
             replaced = [
                 each
                 for each in answers

@@ -1,6 +1,7 @@
 """Labels and yes/no answers as people give them, turned into what the file stores."""
 
 import copy
+import difflib
 import math
 import re
 import unicodedata
@@ -10,14 +11,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from querykit._inputs.errors import logger, nearest
-from querykit._inputs.targets import look_measured
 from querykit.campaign._event_log import EventLog
 from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, Event, File
 from querykit.campaign._pool import as_list
 from querykit.datasets._cells import GROUPING, as_number, may_become, possible_dates, spellings
+from querykit.datasets._header import fold
+from querykit.datasets._label_cells import NONE, NONE_WORDS
+from querykit.datasets._label_kinds import are_sets, measurements_in
 from querykit.datasets._labels import INTEGER
 from querykit.datasets._numbers import readings
 from querykit.learners._one_bit_questions import VERDICTS, plain
@@ -25,8 +26,8 @@ from querykit.learners._one_bit_questions import VERDICTS, plain
 HOW_TO_ADD = "To add a class, call add_classes, or list all of them in classes=."
 FOR_NUMBERS = 'To label rows with numbers, start the campaign with task="regress".'
 _FOR_SETS = 'To give a row several labels, start the campaign with task="multilabel".'
-#: Fewer whole numbers than this pass for classes, however far apart they are.
-_MANY_NUMBERS = 10
+#: How the labels of a campaign with the wrong task get into a new one.
+HOW_TO_KEEP = "To keep the labels, pass the old one's labels() and their index to its answer."
 _KINDS = {str: "text", bool: "True or False", int: "a number", float: "a number"}
 
 
@@ -53,44 +54,21 @@ def _check_label(label: Any, other: Any) -> None:
         )
 
 
-def _measurements_in(cells: list[str]) -> set[float]:
-    """Return the different numbers, if all labels are numbers and more varied than most classes."""
-    found = {cell: list(readings(cell).values()) for cell in set(cells)}
-    if not cells or not all(found.values()):
-        return set()
-    numbers = {each[0] for each in found.values()}
-    if all(number.is_integer() for number in numbers):
-        every = np.array([found[cell][0] for cell in cells])
-        return numbers if len(numbers) >= _MANY_NUMBERS and look_measured(every) else set()
-    return numbers if len(numbers) > min(len(cells) / 2, 5 * _MANY_NUMBERS) else set()
-
-
-def _are_sets(cells: list[str]) -> bool:
-    """Tell labels with semicolons between names that other labels have in another place.
-
-    Classes such as "bank; card" and "bank; loan" keep each name in one place.
-    """
-    lists = [[_normalized(name) for name in cell.split(";")] for cell in set(cells)]
-    places = {(name, place) for names in lists for place, name in enumerate(names)}
-    alone = {names[0] for names in lists if len(names) == 1}
-    has_moved = len({name for name, _ in places}) < len(places)
-    return has_moved or any(len(names) > 1 and names[0] in alone for names in lists)
-
-
 def check_one_class_each(cells: list[str], where: str) -> None:
     """Refuse the first labels of a campaign without classes, if they are meant for another task."""
     listing = 'If each is one class, list the classes, or set task="classify".'
-    if numbers := _measurements_in(cells):
-        if len(numbers) > len(cells) / 2:
+    n_numbers, is_plain = measurements_in(cells)
+    if n_numbers:
+        if is_plain:
             problem = f"{where} holds numbers, such as {cells[0]!r}."
             raise ValueError(f"{problem} {FOR_NUMBERS} {listing}")
-        # Numbers that recur may well be the codes of many classes.
+        # They may well be the codes of many classes.
         logger.warning(
             "The %d different numbers are taken for classes. If they are measurements, start a "
-            'new campaign with task="regress".',
-            len(numbers),
+            'new campaign with task="regress". %s',
+            *(n_numbers, HOW_TO_KEEP),
         )
-    if _are_sets(cells):
+    if are_sets(cells):
         example = next(cell for cell in cells if ";" in cell)
         raise ValueError(f"{where} holds lists, such as {example!r}. {_FOR_SETS} {listing}")
 
@@ -226,6 +204,8 @@ class Classes:
             hint += f" {_FOR_SETS}"
         elif self.task == CLASSIFY and readings(str(label)):
             hint += f" {FOR_NUMBERS}"
+        elif self.task == MULTILABEL and difflib.get_close_matches(fold(str(label)), NONE_WORDS):
+            hint = f"Write {NONE} if no class applies. {hint}"
         return ValueError(f"{label!r} is not a class.{nearest(label, self.labels)} {hint}")
 
 
@@ -298,6 +278,11 @@ def rename_class(file: File, classes: Classes, old: Any, new: Any, *, merge: boo
     _check_label(new := str(new) if classes.are_texts else plain(new), old)
     others = [label for label in classes.labels if label != old]
     taken = Classes(others, declared=True).matches(str(new))
+    if classes.task == MULTILABEL and not taken and fold(str(new)) in NONE_WORDS:
+        raise ValueError(
+            f"{new!r} says that no class applies, so {old!r} cannot become it. To take {old!r} "
+            "off its rows, write the labelled rows to a sheet."
+        )
     if taken and not merge:
         raise ValueError(f"{taken[0]!r} is a class already. To join the two, merge them.")
     new = taken[0] if taken else new.strip() if isinstance(new, str) else new

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 
 from querykit._inputs.errors import logger, nearest
-from querykit.campaign._answers import Answer, events_for
+from querykit.campaign._answers import Answer, events_for, warn_of_far_numbers
 from querykit.campaign._campaign import INTACT, Campaign, hash_of
 from querykit.campaign._classes import (
     FOR_NUMBERS,
@@ -42,7 +42,8 @@ from querykit.campaign._status import Status
 from querykit.campaign._values import is_readable, names_in, read_answer
 from querykit.campaign.connectors._csv import Column
 from querykit.datasets._formats import FOLDER, existing
-from querykit.datasets._numbers import points_may_group, readings, stand_ins
+from querykit.datasets._label_column import notation_of
+from querykit.datasets._numbers import readings, stand_ins
 from querykit.datasets._options import Options
 from querykit.datasets._writing import write_whole
 from querykit.learners import ActiveLearner, Question
@@ -54,6 +55,7 @@ _KEYWORDS = [each.name for each in fields(Options) if each.name not in _NOT_FOR_
 #: In a column of labels, unless they are listed as classes.
 _NO_LABEL = ("?", "-", "na", "n/a", "#n/a", "nan", "null", "todo")
 _MANY_CLASSES = 50
+_COLUMNS_HINTED = 3
 
 PathLike = str | os.PathLike[str]
 
@@ -276,6 +278,13 @@ class FileCampaign(Campaign):
             self._take_label_column(file)
         elif is_new and (column := source.column_like_labels(file.get("classes") or [])):
             logger.warning('To take the labels in the column %r, set label="%s".', column, column)
+        elif is_new and log.task == REGRESS:
+            for column in source.mostly_empty_columns()[:_COLUMNS_HINTED]:
+                logger.warning(
+                    "The column %r is mostly empty, and the model learns from it. If it holds the "
+                    'measurements so far, run this again and set label="%s".',
+                    *(column, column),
+                )
 
     def _take_label_column(self, file: File) -> None:
         """Store what is new in the data's own column of labels, as the answers of one person."""
@@ -285,14 +294,13 @@ class FileCampaign(Campaign):
         if self._takes_label_column and not self._new_classes and log.task != REGRESS:
             self._add_classes_of(file, cells[cells.isin(words)].tolist(), len(cells), person)
             classes = self._classes(file)
-        has_semicolons = source.sheet.points_may_group
-        labels, may_group = {}, points_may_group(words, has_semicolons=has_semicolons)
+        labels, notation = {}, notation_of(source.sheet, str(source.label_column), source.options)
         for word in words:
             try:
                 labels[word] = (
                     classes.from_text(word)
                     if log.task == CLASSIFY
-                    else read_answer(word, classes, source.options.decimal, may_group=may_group)
+                    else read_answer(word, classes, notation)
                 )
             except ValueError as error:
                 place = source.sheet.cells.index[cells.index[cells == word][0]]
@@ -310,7 +318,8 @@ class FileCampaign(Campaign):
             origin = f"the cell {labels.get(word) if log.task == REGRESS else word!r}"
             if word in labels and said[-1:] != [origin]:
                 answers.append(Answer(Question(row), labels[word], person, origin))
-        file.append(events_for(self.learner, log, answers))
+        file.append(events := events_for(self.learner, log, answers))
+        warn_of_far_numbers(log, events, f"The {person}")
 
     def _add_classes_of(self, file: File, cells: list[str], n_rows: int, column: str) -> None:
         """Declare the classes that the cells of a label column name."""

@@ -16,7 +16,7 @@ from querykit.datasets._cells import printable
 from querykit.datasets._csv import open_csv
 from querykit.datasets._header import fold
 from querykit.datasets._limits import check_size
-from querykit.datasets._numbers import is_rewritten, points_may_group
+from querykit.datasets._numbers import Notation, is_rewritten
 from querykit.datasets._options import Options
 from querykit.learners import Question
 from querykit.learners._one_bit_questions import VERDICTS
@@ -38,9 +38,7 @@ class Line(NamedTuple):
     label: str
     guess: str | None = None
     check: str = ""
-    #: The decimal mark of the label if that is known, and else whether 1.234 may be 1234.
-    decimal: str | None = None
-    may_group: bool = False
+    notation: Notation = Notation()
 
 
 def is_workbook(path: Path) -> bool:
@@ -89,17 +87,19 @@ def _lines(
         )
     wanted = [name for name in COLUMNS if name in names and (with_guesses or name != GUESS)]
     places = {name: slice(at := names.index(name), at + 1) for name in wanted}
-    lines, typed = [], []
+    lines, typed = [], {}
     for number, row in rows:
         cells: dict[str, Any] = {
             k: "".join(map(_text, row[at])).strip() for k, at in places.items()
         }
         # A workbook's own numbers are in no notation.
         is_number = any(isinstance(cell, float) for cell in row[places[LABEL]])
-        lines.append(Line(number, **cells, decimal="." if is_number else decimal))
-        typed += [cells[LABEL]] * (not is_number)
-    if points_may_group(typed, has_semicolons=separator == ";"):
-        lines = [line._replace(may_group=True) for line in lines]
+        lines.append(Line(number, **cells, notation=Notation(".")))
+        if not is_number:
+            typed[len(lines) - 1] = cells[LABEL]
+    notation = Notation.of(typed.values(), decimal, has_semicolons=separator == ";")
+    for at in typed:
+        lines[at] = lines[at]._replace(notation=notation)
     if LABEL_SOURCE in names and not any(_CODE.fullmatch(fold(line.check)) for line in lines):
         raise _finished_table(path)
     # Files that were joined end to end repeat the header.
@@ -183,7 +183,7 @@ def _answer_in(line: Line, log: EventLog, classes: Classes, source: str, by: str
     def read(classes: Classes) -> Any:
         if question.guess is not None:
             return classes.verdict(line.label)
-        return read_answer(line.label, classes, line.decimal, may_group=line.may_group)
+        return read_answer(line.label, classes, line.notation)
 
     is_skip = line.label.casefold() == SKIP and not classes.matches(line.label)
     if not (code := fold(line.check)):
@@ -198,7 +198,7 @@ def _answer_in(line: Line, log: EventLog, classes: Classes, source: str, by: str
         value = read(_as_at(log, issued_at, classes))
     else:
         is_unchanged = issued.answer is not None and is_rewritten(
-            issued.answer, line.label, line.decimal
+            issued.answer, line.label, line.notation.named
         )
         value = issued.answer if is_unchanged else read(classes)
     last = log.last_from(question, code, source)

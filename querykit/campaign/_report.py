@@ -11,7 +11,7 @@ from querykit._inputs.types import Array
 from querykit._pages import render
 from querykit.campaign._audits import audit_answers, sample_of, strata_of
 from querykit.campaign._event_log import EventLog
-from querykit.campaign._file import AUDIT, MULTILABEL, REGRESS, SEARCH, File
+from querykit.campaign._file import AUDIT, CLASSIFY, MULTILABEL, REGRESS, SEARCH, File
 from querykit.campaign._predicting import predict_rows
 from querykit.campaign._search import reading_order
 from querykit.campaign._status import Status
@@ -33,6 +33,7 @@ def report_page(design: Any, log: EventLog, learner: Any, status: Status, **more
         status=status,
         n_rows=len(log.pool),
         findings=status._findings(),
+        drift="" if status.drift is None or log.task == CLASSIFY else status._drift_in_words(),
         audit=audit,
         numbers=_quartiles(list(log.all_answers.values())) if log.task == REGRESS else None,
         disputes=_disputes(log),
@@ -77,6 +78,7 @@ def _classes(sample: AuditSample, log: EventLog, learner: Any, status: Status) -
     pairs = sorted((pair for pair in seen if pair[0] != pair[1]), key=lambda pair: -estimated[pair])
     return {
         "classes": dict(zip(names, scores, strict=True)),
+        "n_checked": Counter(names[code] for code in predicted[sample.rows]),
         "macro_f1": macro_f1,
         "n_confusions": len(pairs),
         "confusions": [
@@ -93,13 +95,15 @@ def _labels(sample: AuditSample, log: EventLog, learner: Any, status: Status) ->
     for row, names in zip(rows, predict_rows(learner, log.X, rows, log.task)[0], strict=True):
         for name in names:
             rows_with[name].append(row)
-    scores = {}
+    scores, n_checked = {}, {}
     for name, count in (dict.fromkeys(rows_with, 0) | status.counts).items():
         has_label = np.zeros(n, dtype=bool)
         has_label[rows_with[name]] = True
         belongs = np.array([name in each for each in truth])
         scores[name] = sample.one_class(has_label, belongs, n, count)
-    return {"classes": {name: scores[name] for name in status.counts | scores}}
+        n_checked[name] = int(has_label[sample.rows].sum())
+    ordered = {name: scores[name] for name in status.counts | scores}
+    return {"classes": ordered, "n_checked": n_checked}
 
 
 def _errors(sample: AuditSample, log: EventLog, learner: Any, status: Status) -> dict[str, Any]:

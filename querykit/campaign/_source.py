@@ -239,6 +239,12 @@ class Source:
                 return str(name)
         return None
 
+    def mostly_empty_columns(self) -> list[str]:
+        """Return the features of numbers that at most half of the rows have."""
+        kinds = self.settings["columns"]["kinds"]
+        numbers = (name for name, kind in kinds.items() if kind == "number")
+        return [name for name in numbers if self.X[name].isna().mean() >= 1 / 2]
+
     @property
     def has_decimal_commas(self) -> bool:
         if self.form != CSV or not self.sheet.points_may_group:

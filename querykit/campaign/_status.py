@@ -25,6 +25,10 @@ STOP_BELOW = 0.03
 FEWEST_ANSWERS = 100
 #: A predicted number has changed if it moved by more than this share of the predictions' spread.
 _MOVED = 0.1
+_CHANGED = {
+    REGRESS: "Predictions that moved by over a tenth of their standard deviation",
+    MULTILABEL: "Rows whose predicted labels changed",
+}
 #: What an audit measures, by task.
 FIGURE = {CLASSIFY: "accuracy", MULTILABEL: "micro-F1", REGRESS: "error"}
 
@@ -59,7 +63,7 @@ class Status:
         Numbers differ by their distance, and sets by the labels that only one has.
     should_stop : bool
         Whether `drift` is under 0.03, with at least 100 answers. In a search, whether the `recall`
-        is reached.
+        is reached. The threshold was measured for one class a row, and is a guess for other tasks.
     conflicts : list
         The ids on which people disagree.
     agreement : float or None
@@ -148,13 +152,25 @@ class Status:
             )
         if self.changes:
             shares = ", ".join(f"{share:.1%}" for _, share in self.changes[-5:])
-            lines.append(f"Predictions changed in the last rounds: {shares}")
-        if self.drift is not None:
+            what = _CHANGED.get(self.task, "Predictions changed")
+            lines.append(f"{what} in the last rounds: {shares}")
+        if self.drift is not None and self.task in _CHANGED:
+            lines.append(self._drift_in_words())
+        elif self.drift is not None:
             advice = "the model has settled" if self.should_stop else "go on"
             if self.drift < STOP_BELOW and not self.should_stop:
                 advice += f", since it takes {FEWEST_ANSWERS} answers to tell"
             lines.append(f"Drift {self.drift:.3f}: {advice}")
         return "\n".join([*lines, *self._findings(), *self.notes])
+
+    def _drift_in_words(self) -> str:
+        """Explain the drift of numbers or sets, for which no threshold was measured."""
+        return (
+            f"Drift {self.drift:.3f}: the latest third or more of the answers changed a row's "
+            f"prediction by {self.drift:.1%} of the usual difference between two rows. Near 0, the "
+            f"model has stopped changing. To decide whether to stop, measure the "
+            f"{FIGURE[self.task]} with an audit."
+        )
 
     def _findings(self) -> list[str]:
         """Return the sentences on the search and the audit."""

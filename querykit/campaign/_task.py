@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from querykit.campaign._classes import HOW_TO_KEEP
 from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS, SEARCH, File
 from querykit.datasets._options import target_of_task
 
@@ -41,6 +42,8 @@ def settle_task(file: File, given: Any, target: str | None) -> None:
         raise ValueError(
             f'{file.path} holds {_HOLDS[stored]} for each row (the task "{stored}"), and {cause} '
             f"{_HOLDS[wanted]}. {remedy}, or start a new campaign in another file."
+            + f" {HOW_TO_KEEP}"
+            * (has_answers and stored == CLASSIFY)
         )
     if wanted != CLASSIFY and file.get("kind") != "labels":
         raise ValueError(f'task="{wanted}" needs full labels, so use an ActiveLearner.')

@@ -25,7 +25,7 @@ from querykit.datasets._label_cells import (
     spans,
     unquoted,
 )
-from querykit.datasets._numbers import number_text, read_number
+from querykit.datasets._numbers import Notation, number_text, read_number
 from querykit.learners._one_bit_questions import plain
 
 #: The label that skips a row, unless it is a class.
@@ -33,12 +33,10 @@ SKIP = "skip"
 _MOST_MARKS_IN_NAME = 8
 
 
-def read_answer(
-    cell: str, classes: Classes, decimal: str | None = None, *, may_group: bool = False
-) -> Any:
-    """Return the answer in a cell or in typed text. The options are those of `read_number`."""
+def read_answer(cell: str, classes: Classes, notation: Notation | None = None) -> Any:
+    """Return the answer in a cell or in typed text."""
     if classes.task == REGRESS:
-        return read_number(cell, decimal, may_group=may_group)
+        return read_number(cell, notation)
     return _read_set(cell, classes) if classes.task == MULTILABEL else classes.from_cell(cell)
 
 
@@ -51,13 +49,13 @@ def _typed_number(text: str) -> float:
     try:
         return read_number(text.strip())
     except ValueError as error:
-        raise ValueError(re.sub(", or name the decimal mark .*", ".", str(error))) from None
+        raise ValueError(re.sub(", or set decimal=.*", ".", str(error))) from None
 
 
 def is_readable(cell: str, classes: Classes) -> bool:
     """Tell whether a cell holds an answer."""
     with suppress(ValueError):
-        return read_answer(cell, classes, ".") is not None
+        return read_answer(cell, classes, Notation(".")) is not None
     return False
 
 

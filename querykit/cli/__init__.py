@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from querykit import __version__
 from querykit._inputs.errors import logger
-from querykit.campaign._classes import HOW_TO_ADD
+from querykit.campaign._classes import HOW_TO_ADD, HOW_TO_KEEP
 from querykit.cli import _labeling, _studies
 from querykit.datasets._cells import printable
 
@@ -18,6 +18,9 @@ _KEYWORDS = "by|classes|features|label|out|positive|sheet|task|text|"
 _KEYWORDS += "categorical|decimal|drop|encoding|missing|separator|skip_lines"
 _PHRASES = {
     HOW_TO_ADD: "To add a class, run: querykit classes FILE --add NAME",
+    HOW_TO_KEEP: 'To keep the labels of a table, run "querykit predict FILE --to kept.csv", and '
+    'start it with "querykit init kept.csv --task TASK --label label --drop label_source '
+    '--drop confidence".',
     "say overwrite=True": "add --overwrite",
     "say check_rows=False": "run: querykit init FILE --keep-labels",
     "set quoted to false": "add --no-quotes",

@@ -28,6 +28,8 @@ from querykit.datasets._cells import printable
 from querykit.datasets._formats import existing
 
 _WATCH_SECONDS, _CLASSES_SHOWN = 5, 12
+#: "relevant" and "irrelevant" are less alike than this.
+_MISSPELT = 0.9
 _OF_FORMAT = ["sheet", "encoding", "separator", "skip_lines", "quoted"]
 _OF_DATA = ["text", "id", "label", "features", "show", "drop", "categorical", "missing", "decimal"]
 
@@ -223,13 +225,14 @@ def _name(campaign: Any) -> str:
 
 def _next_steps(status: Status, name: str) -> list[str]:
     is_searching = status.n_relevant is not None and not status.should_stop
+    is_done = status.should_stop and status.task not in (REGRESS, MULTILABEL)
     n_classes = sum(map(bool, status.counts.values()))
     can_predict = {REGRESS: status.n_labeled, MULTILABEL: n_classes}.get(status.task, n_classes > 1)
     steps = [
         (is_searching and status.skipped, "read the skipped rows", "release {} --skipped"),
         (status.conflicts, "settle the conflicts", "ask {} --conflicts --to conflicts.xlsx"),
         (status.pending, "store the sheets that are out", "answer {} SHEET"),
-        (status.n_open and not status.should_stop, "label rows", "label {}"),
+        (status.n_open and not is_done, "label rows", "label {}"),
         (
             can_predict and not is_searching,
             "write the table",
@@ -369,15 +372,30 @@ def _answer(args: argparse.Namespace) -> None:
     campaign = _open(args.file)
     before = campaign._labels(), set(campaign._log.reviewed)
     for path in args.sheets:
-        sheet = existing("SHEET", path)
+        sheet, had_classes = existing("SHEET", path), bool(campaign._progress().counts)
         count = campaign.import_file(
             sheet, args.by, encoding=args.encoding, decimal=args.decimal, refit=False
         )
         _say(
             f"Stored {_many(count, 'answer')} from {path}{', which has nothing new' * (not count)}."
         )
+        if not had_classes:
+            _say_new_classes(campaign)
     _say_reviewed(campaign, *before)
     _say_next(campaign)
+
+
+def _say_new_classes(campaign: Any) -> None:
+    """List the classes that a first sheet has brought, since a slip of the hand makes one too."""
+    if not (counts := Counter({str(k): n for k, n in campaign._progress().counts.items()})):
+        return
+    listed = ", ".join(f"{name!r} ({count:,})" for name, count in counts.items())
+    _say(f"Its labels are now the classes: {listed}.")
+    names = [name for name, _ in counts.most_common() if not any(map(str.isdigit, name))]
+    for at, name in enumerate(names):
+        for usual in difflib.get_close_matches(name, names[:at], 1, _MISSPELT):
+            merge = f"querykit classes {_name(campaign)} --merge {shlex.join([name, usual])}"
+            _say(f"If {name!r} is {usual!r} misspelt, run: {merge}")
 
 
 def _predict(args: argparse.Namespace) -> None:

@@ -80,6 +80,9 @@ def _report(args: argparse.Namespace) -> int:
         formats = {"p": "{:.2g}".format, "to_match": "{:,.0f}".format}
         decimals = max(each.decimals for each in results._comparisons.values())
         style = {"na_rep": "", "formatters": formats, "float_format": f"{{:.{decimals}f}}".format}
+        metric = results._metrics[0]
+        better = "lower" if metric in results._errors else "higher"
+        print(f"Scores are {metric}, and {better} is better. The area is the mean over the curve.")
         print(summary.to_string(index=False, **style), end="\n\n")
     print(results.verdict(), end="\n\n", flush=True)
     results.write_report(page)

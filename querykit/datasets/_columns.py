@@ -95,8 +95,12 @@ def _read_numbers(sheet: Sheet, column: str, options: Options) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells):
         numbers = cells.astype("float64")
     else:
+        # The numbers of a workbook or of JSON are in no notation.
+        own = cells[[type(cell) is float for cell in cells]] if cells.dtype == object else cells[:0]
         cells = filled(sheet.text(column), options).str.replace("\u2212", "-")
-        numbers = _parse(cells, sheet, options).reindex(sheet.cells.index)
+        is_own = cells.index.isin(own.index)
+        numbers = _parse(cells[~is_own], sheet, options).reindex(sheet.cells.index)
+        numbers.loc[cells.index[is_own]] = own.loc[cells.index[is_own]].to_numpy(np.float64)
     # A stand-in such as -999 may be written -999.0.
     numbers = numbers.mask(numbers.isin(pd.to_numeric(list(options.missing), errors="coerce")))
     if (infinite := np.isinf(numbers)).any():

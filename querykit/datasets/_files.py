@@ -7,6 +7,7 @@ from typing import Any
 from querykit._inputs.errors import needs_extra
 from querykit.datasets._dataset import Dataset
 from querykit.datasets._formats import FOLDER, NPZ, check_options, existing, format_of
+from querykit.datasets._label_kinds import warn_of_other_task
 from querykit.datasets._npz import load_npz
 from querykit.datasets._options import Names, Options, target_of_task
 
@@ -15,7 +16,7 @@ def load_file(
     path: str | os.PathLike[str],
     *,
     label: Names = None,
-    task: str = "classify",
+    task: str | None = None,
     id: str | None = None,
     test_path: str | os.PathLike[str] | None = None,
     text: Names = None,
@@ -44,8 +45,9 @@ def load_file(
     label : str or list of str, optional
         The column to predict; required for a table. In an ``.npz``, an array other than ``y``.
         A list names a table's columns of 0 and 1, or the outputs of a regression.
-    task : {"classify", "multilabel", "regress"}, default="classify"
-        Whether a row has one class, any number of labels (as in ``a;b``), or a number.
+    task : {"classify", "multilabel", "regress"}, optional
+        Whether a row has one class, any number of labels (as in ``a;b``), or a number. The default
+        is one class, with a warning if a table's labels look like one of the others.
     id : str, optional
         The column, or array, that names the rows. It is never a feature, and neither is a column
         called "id" or an unnamed first one.
@@ -82,7 +84,7 @@ def load_file(
         If the data are malformed, ambiguous or too large. The message names the remedy.
     """
     keywords = {k: v for k, v in locals().items() if k not in ("path", "test_path", "task")}
-    target = target_of_task(task)
+    target = target_of_task("classify" if task is None else task)
     labels: list[Any] = [] if label is None else [label]
     labels = list(label) if isinstance(label, list | tuple) else labels
     if not all(isinstance(each, str) for each in labels):
@@ -112,7 +114,10 @@ def load_file(
             return load_folder(paths, options)
         with needs_extra("bench", "Reading a table"):
             from querykit.datasets._tables import load_table
-        return load_table(paths, options, target, labels)
+        data = load_table(paths, options, target, labels)
+        if task is None:
+            warn_of_other_task(list(map(str, data.y.tolist())), paths[0])
+        return data
     except PermissionError as error:
         raise ValueError(
             f"{error.filename} may not be read. Check its permissions, and close any program "

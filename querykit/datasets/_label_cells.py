@@ -11,7 +11,7 @@ from querykit.datasets._cells import spellings
 
 #: The empty set as it is written, and as it may be typed unless a label has that name.
 NONE = "(none)"
-_NONE_WORDS = (NONE, "none", "none of them", "(none of them)", "none of these")
+NONE_WORDS = (NONE, "none", "none of them", "(none of them)", "none of these")
 #: The marks that always separate names, and with them those that a name may hold.
 FIRM_MARKS = ";\uff1b\n\r"
 ALL_MARKS = FIRM_MARKS + ",|\uff0c\u3001"
@@ -51,8 +51,9 @@ def sets_in(cells: Iterable[str], *, exact: bool = False) -> dict[str, list[str]
         parts = {cell: [n for part in each for n in split(part)] for cell, each in parts.items()}
         meant = {unquoted(n) for cell, each in parts.items() if not says_none(cell) for n in each}
         parts |= {cell: [] for cell in parts if says_none(cell) and cell not in meant}
+    no_names = [NONE] if exact else [word for word in NONE_WORDS if word.startswith("(")]
     return {
-        cell: list(filter(None, (unquoted(n) for n in each if n.casefold() != NONE)))
+        cell: list(filter(None, (unquoted(n) for n in each if n.casefold() not in no_names)))
         for cell, each in parts.items()
     }
 
@@ -73,7 +74,7 @@ def unquoted(text: str) -> str:
 
 
 def says_none(cell: str) -> bool:
-    return " ".join(cell.casefold().split()) in _NONE_WORDS
+    return " ".join(cell.casefold().split()) in NONE_WORDS
 
 
 def as_literal(cell: str) -> list[str] | None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from querykit.datasets._columns import filled, read_column
 from querykit.datasets._label_cells import set_text
-from querykit.datasets._numbers import points_may_group, read_number, readings, stand_ins
+from querykit.datasets._numbers import Notation, read_number, readings, stand_ins
 from querykit.datasets._options import Options
 from querykit.datasets._sheet import Sheet
 
@@ -33,16 +33,23 @@ def typed_cells(sheet: Sheet, column: str) -> pd.Series:
     return replace(sheet, cells=texts.to_frame()).text(column)
 
 
+def notation_of(sheet: Sheet, column: str, options: Options) -> Notation:
+    """Return how a column's numbers are written. A file's own numbers are in no notation."""
+    typed = (cell for cell in sheet.cells[column].tolist() if isinstance(cell, str))
+    typed = (cell for cell in typed if cell.strip() not in options.missing)
+    return Notation.of(typed, options.decimal, has_semicolons=sheet.points_may_group)
+
+
 def number_column(sheet: Sheet, column: str, options: Options) -> pd.Series:
     """Return a column as floats, with NaN for a cell that has no value."""
     if pd.api.types.is_numeric_dtype(sheet.cells[column]):
         return read_column([(sheet, column)], "number", options)[0]
     cells = filled(typed_cells(sheet, column), options)
     words, numbers = cells.unique(), {}
-    may_group = points_may_group(words, has_semicolons=sheet.points_may_group)
+    notation = notation_of(sheet, column, options)
     for word in words:
         try:
-            numbers[word] = read_number(word, options.decimal, may_group=may_group)
+            numbers[word] = read_number(word, notation)
         except ValueError as error:
             place = f"{sheet.unit} {cells.index[cells == word][0]}, column {column!r}"
             raise ValueError(f"{sheet.path}, {place}: {error}") from None

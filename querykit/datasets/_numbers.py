@@ -4,6 +4,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 from querykit.datasets._cells import DATE, DIGITS, spellings
 
@@ -36,31 +38,59 @@ def readings(cell: str) -> dict[str, float]:
     }
 
 
-def points_may_group(cells: Iterable[str], *, has_semicolons: bool) -> bool:
-    """Tell whether 1.234 may be over a thousand among these cells.
+@dataclass(frozen=True)
+class Notation:
+    """What is known of the marks in a column, to read a number like 1,234 or 1.234 by."""
 
-    That takes a sign of a country with decimal commas: one in a cell, or else semicolons between
-    the cells and no point that is plainly a decimal mark.
-    """
-    marks = {mark for found in map(readings, set(cells)) if len(found) == 1 for mark in found}
-    return "," in marks or (has_semicolons and not marks)
+    #: The decimal mark that the user has named.
+    named: str | None = None
+    #: The marks that some cell has plainly before decimals, plainly between thousands, or either.
+    decimals: frozenset[str] = frozenset()
+    thousands: frozenset[str] = frozenset()
+    unclear: frozenset[str] = frozenset()
+    has_semicolons: bool = False
+
+    @classmethod
+    def of(cls, cells: Iterable[str], named: str | None, *, has_semicolons: bool = False) -> Self:
+        decimals, thousands, unclear = set[str](), set[str](), set[str]()
+        for cell in set(cells):
+            found, marks = readings(cell), set(_plain(cell)) & set(_PATTERNS)
+            if len(found) == 1:
+                decimals |= marks & set(found)
+                thousands |= marks - set(found)
+            elif found:
+                unclear |= marks
+        return cls(
+            named, frozenset(decimals), frozenset(thousands), frozenset(unclear), has_semicolons
+        )
+
+    def decimal_for(self, mark: str, named: str | None) -> str | None:
+        """Return the decimal mark by which to read 1,234 or 1.234, or None if it may be either."""
+        if named is None:
+            shows_commas = "," in self.decimals or "." in self.thousands
+            may_group = shows_commas or (self.has_semicolons and not self.decimals | self.thousands)
+            return None if mark == "," or may_group else mark
+        if mark == named:
+            return mark
+        if mark in self.decimals:
+            # Both marks stand before decimals here, unless the named one is not used at all.
+            return mark if named in self.decimals | self.unclear else None
+        # Beside labels with three decimals, 22.358 may well be one more, pasted from a program.
+        is_doubtful = mark == "." and "," in self.unclear and "." not in self.thousands
+        return None if is_doubtful else named
 
 
-def read_number(cell: str, decimal: str | None = None, *, may_group: bool = False) -> float:
-    """Return the finite number in a cell.
-
-    Only `decimal` decides 1,234. It has to decide 1.234 too if points `may_group`.
-    """
-    found = readings(cell)
+def read_number(cell: str, notation: Notation | None = None) -> float:
+    """Return the finite number in a cell, which is one of a column with that `notation`."""
+    found, notation = readings(cell), notation or Notation()
     if not found:
         raise ValueError(_why_not(cell))
-    if len(set(found.values())) > 1 and decimal is None and ("," in _plain(cell) or may_group):
-        small, large = map(number_text, sorted(found.values(), key=abs))
-        raise ValueError(
-            f"{cell!r} may be {small} or {large}. Write {_plain(cell)}0 or {large}, or name the "
-            'decimal mark with decimal="," or decimal=".".'
-        )
-    number = found.get(decimal or ".", next(iter(found.values())))
+    number = next(iter(found.values()))
+    if len(set(found.values())) > 1:
+        mark = "," if "," in _plain(cell) else "."
+        if (decimal := notation.decimal_for(mark, notation.named)) is None:
+            raise ValueError(_how_to_decide(cell, mark, notation))
+        number = found[decimal]
     if not math.isfinite(number):
         raise ValueError(f"{cell!r} is too large. Write a finite number.")
     # Without the sign of -0.
@@ -96,6 +126,20 @@ def _plain(cell: str) -> str:
     text = " ".join(spellings(cell.strip())[0].translate(_SIGNS).split())
     # Not NFKC, which would make 102 of 10².
     return text if text.isascii() else "".join(str(unicodedata.decimal(c, c)) for c in text)
+
+
+def _how_to_decide(cell: str, mark: str, notation: Notation) -> str:
+    """Offer only a decimal mark with which the whole column can be read."""
+    texts = {decimal: number_text(number) for decimal, number in readings(cell).items()}
+    small, large = texts[mark], texts["." if mark == "," else ","]
+    options = [
+        f'decimal="{named}" to read it as {text}'
+        for named, text in texts.items()
+        if notation.decimal_for(mark, named) == named
+        and all(notation.decimal_for(each, named) for each in notation.unclear)
+    ]
+    advice = f", or set {' or '.join(options)}" if options else ""
+    return f"{cell!r} may be {small} or {large}. Write {_plain(cell)}0 or {large}{advice}."
 
 
 def _why_not(cell: str) -> str:

@@ -172,7 +172,11 @@ class AuditSample:
         n_given = n_hit + n_false + int(np.sum(has_label & self.is_rest))
         found = share_of(self.count(belongs, has_label), n_hit, 1)
         missed = share_of(self.count(belongs, ~has_label), n_missed, 1)
-        return _class_scores(found, missed, n_given, total, int(belongs.sum()))
+        scores = _class_scores(found, missed, n_given, total, int(belongs.sum()))
+        if math.isnan(scores.share.value):
+            # No audited row has the label, or none lacks it. The share needs no such split.
+            return scores._replace(share=share_of(self.count(belongs), n_hit + n_missed, total))
+        return scores
 
     def confusions(self, predicted: Indices, truth: Indices, n_classes: int) -> Array:
         """Estimate the rest's rows by their true and their predicted class."""

@@ -1,5 +1,8 @@
 """A number or several labels in one cell, as people type them and as querykit writes them."""
 
+import re
+from itertools import combinations_with_replacement, product
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 from querykit.campaign._classes import Classes
 from querykit.campaign._values import answer_text, names_in, read_answer
 from querykit.datasets._label_cells import set_text, sets_in
-from querykit.datasets._numbers import is_rewritten, number_text, points_may_group, read_number
+from querykit.datasets._numbers import Notation, is_rewritten, number_text, read_number
 
 NUMBERS = {
     3.5: [
@@ -53,19 +56,45 @@ def test_what_is_no_plain_number_is_refused_with_its_cause():
                 read_number(cell)
 
 
+def column(cells, named=None, **more):
+    return [read_number(cell, Notation.of(cells, named, **more)) for cell in cells]
+
+
 def test_the_decimal_mark_decides_only_what_could_be_either():
-    cells = ["1,234", "1.234", "3.5", "3,5"]
-    assert [read_number(cell, ",") for cell in cells] == [1.234, 1234, 3.5, 3.5]
-    assert [read_number(cell, ".") for cell in cells] == [1234, 1.234, 3.5, 3.5]
-    with pytest.raises(ValueError, match=r"may be 1\.234 or 1234\. Write 1\.2340 or 1234"):
-        read_number("1.234", may_group=True)
+    assert column(["1.234", "3,5"], ",") == [1234, 3.5]
+    assert column(["1,234", "1.234", "1.234,5"], ",") == [1.234, 1234, 1234.5]
+    assert column(["1,234", "1.234", "3.5"], ".") == [1234, 1.234, 3.5]
+
+
+@pytest.mark.parametrize("named", ".,")
+def test_a_plain_decimal_mark_never_marks_thousands(named):
+    assert column(["1,234", "41.482", "12.5", "3,5"], named) == [1.234, 41.482, 12.5, 3.5]
+    assert column(["3,5", "41.482", "12.5"], named) == [3.5, 41.482, 12.5]
 
 
 def test_a_point_may_group_only_beside_a_sign_of_decimal_commas():
-    assert points_may_group(["1.234", "3,5", "2.5"], has_semicolons=False)
-    assert points_may_group(["1.234", "17"], has_semicolons=True)
-    assert not points_may_group(["1.234", "2.5"], has_semicolons=True)
-    assert not points_may_group(["1.234", "17"], has_semicolons=False)
+    assert column(["1.234", "2.5"], has_semicolons=True) == [1.234, 2.5]
+    assert column(["1.234", "17"]) == [1.234, 17]
+    for cells, has_semicolons in ((["1.234", "3,5", "2.5"], False), (["1.234", "17"], True)):
+        with pytest.raises(ValueError, match=r"may be 1\.234 or 1234\. Write 1\.2340 or 1234"):
+            column(cells, has_semicolons=has_semicolons)
+    with pytest.raises(ValueError, match=r"may be -22\.358 or -22358"):
+        column(["3,5", "1,234", "-22.358"], ",")
+
+
+def test_the_decimal_mark_that_an_error_offers_reads_the_whole_column_as_it_says():
+    kinds, n_offers = ["1,234", "41.482", "3,5", "12.5", "1.234,5", "1,234.5"], 0
+    for cells, named in product(combinations_with_replacement(kinds, 4), [None, ".", ","]):
+        for at, cell in enumerate(cells):
+            try:
+                read_number(cell, Notation.of(cells, named))
+            except ValueError as error:
+                for mark, number in re.findall(
+                    r'decimal="(.)" to read it as ([\d.]*\d)', str(error)
+                ):
+                    assert column(cells, mark)[at] == float(number)
+                    n_offers += 1
+    assert n_offers
 
 
 @settings(max_examples=50, deadline=None)

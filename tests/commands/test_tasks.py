@@ -1,6 +1,7 @@
 """The commands with --task regress and --task multilabel."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from campaigns import read
 from tickets import ROWS, TRUTH, fill, libreoffice
 
-from querykit.campaign import FileCampaign
+from querykit.campaign import FileCampaign, Status
 from querykit.datasets import load_file
 from querykit.datasets._sample_photos import subjects
 
@@ -239,3 +240,62 @@ def test_sheets_survive_libreoffice(run, here, flats):
         assert each.labels().tolist() == labels
     assert [one.import_file(path, refit=False) for path in here.glob("*/typed.*")] == [7, 0]
     assert one.labels()[asked].tolist() == [3.5, 3.5, -1, 0.123, 1234.5, 1234.5, 1234.5]
+
+
+def answer_with(run, here, cells, flags=""):
+    run(f"ask flats.querykit -n {len(cells)} --to batch.csv --overwrite")
+    cells = iter(cells)
+    lines = fill(here / "batch.csv", lambda _: next(cells))
+    return run(f"answer flats.querykit batch.csv {flags}"), [line["id"] for line in lines]
+
+
+def test_numbers_far_outside_the_labels_so_far_are_named(run, here, flats):
+    run("init flats.csv --task regress")
+    answer_with(run, here, ["3,5", "41.482", "12.5", "20.25"], "--decimal ,")
+    assert stored("flats.querykit") == [3.5, 41.482, 12.5, 20.25]
+    printed, ids = answer_with(run, here, ["90,5", "-22.358", "0,002", "0"], "--decimal ,")
+    assert f"to 41.482: -22358 for the id '{ids[1]}', 0.002 for the id '{ids[2]}'. They" in printed
+
+
+def test_whole_numbers_that_became_classes_can_be_kept_as_the_warning_says(
+    run, refused, here, flats
+):
+    numbers = [2 + 7 * row for row in range(12)]
+    run("init flats.csv")
+    printed, ids = answer_with(run, here, list(map(str, numbers)))
+    assert "12 different numbers are taken for classes" in printed
+    advice = refused("init flats.querykit --task regress")
+    for command in re.findall('"querykit (.*?)"', advice):
+        run(command.replace("FILE", "flats.querykit").replace("TASK", "regress"))
+    wanted = dict(zip(ids, numbers, strict=True))
+    assert FileCampaign("kept.querykit", refit=False).labels().to_dict() == wanted
+    old = FileCampaign("flats.querykit", refit=False).labels()
+    new = FileCampaign("flats.csv", "new.querykit", task="regress", refit=False)
+    new.answer(old.index, old, refit=False)
+    assert new.labels().to_dict() == wanted
+
+
+def test_a_first_sheet_says_which_classes_it_made_and_none_is_no_class(run, refused, here, flats):
+    run("init flats.csv --task multilabel")
+    printed, _ = answer_with(run, here, ["admiration"] * 2 + ["admiraton", "(none of them)"])
+    assert "the classes: 'admiration' (2), 'admiraton' (1)." in printed
+    assert "--merge admiraton admiration" in printed
+    for flag in ("--merge admiraton '(none)'", "--rename admiraton '(None of them)'"):
+        assert "no class applies" in refused(f"classes flats.querykit {flag}")
+    run("classes flats.querykit --add joy")
+    with pytest.raises(ValueError, match=r"Write \(none\) if no class applies"):
+        FileCampaign("flats.querykit", refit=False).answer("f0", "(non)")
+
+
+def test_a_mostly_empty_column_may_hold_the_measurements(run):
+    with_column("a.csv", [3.5, 7, 12])
+    assert '--label "known"' in run("init a.csv --task regress")
+    assert "3 labelled" in run("init a.csv --task regress --label known")
+
+
+@pytest.mark.parametrize("task", ["regress", "multilabel"])
+def test_drift_gives_no_verdict_where_its_threshold_was_not_measured(task):
+    lists = {"counts": {}, "pending": [], "guesses": {}, "skipped": [], "changes": [(200, 0.1)]}
+    status = Status(task=task, n_open=5, drift=0.02, should_stop=True, **lists)
+    assert "by 2.0% of the usual difference between two rows" in str(status)
+    assert "settled" not in str(status)

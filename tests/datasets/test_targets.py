@@ -124,3 +124,29 @@ def test_a_fault_in_arrays_is_named(tmp_path, arrays, task, message):
 def test_a_folder_of_images_has_only_classes(tmp_path):
     with pytest.raises(ValueError, match="one class"):
         load_file(tmp_path, task="regress")
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        ([1.5, 2.25, 3, 4.5], "regress"),
+        (list(range(2, 80, 3)), "regress"),
+        (["a;b", "b", "a", "a"], "multilabel"),
+        (list(range(30)), None),
+        ([0.5, 1.5] * 5, None),
+        (["bank; card", "bank; loan"], None),
+    ],
+)
+def test_labels_that_look_like_another_tasks_get_a_warning(tmp_path, caplog, labels, task):
+    pd.DataFrame({"x": 1, "y": labels}).to_csv(path := tmp_path / "a.csv", index=False)
+    load_file(path, label="y", task="classify")
+    assert not caplog.text
+    assert load_file(path, label="y").target == "classification"
+    assert f'set task="{task}"' in caplog.text if task else not caplog.text
+
+
+def test_a_workbooks_own_numbers_need_no_decimal_mark(tmp_path):
+    cells = [1.234, "1.234", 12.5, "3,5", 7]
+    pd.DataFrame({"x": cells, "y": cells}).to_excel(path := tmp_path / "a.xlsx", index=False)
+    data = load_file(path, label="y", task="regress", decimal=",")
+    assert data.X["x"].tolist() == data.y.tolist() == [1.234, 1234, 12.5, 3.5, 7]

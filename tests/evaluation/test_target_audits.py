@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score
 
 from querykit.evaluation import Estimate, MultilabelAudit, RegressionAudit
 from querykit.evaluation._estimate import ErrorEstimate
+from querykit.evaluation._sample import AuditSample
 
 RNG, N = np.random.default_rng(0), 1000
 PREDICTED, STD = RNG.normal(0, 10, N), RNG.uniform(0.2, 3, N)
@@ -204,3 +205,10 @@ def test_the_outputs_of_two_tables_are_matched_by_name():
     audit = RegressionAudit(values, random_state=0)
     rows = values.iloc[idx := audit.query(20)]
     assert audit.mae(idx, rows[["down", "up"]] + 1, rows).value == pytest.approx(1)
+
+
+def test_a_labels_share_is_known_if_the_model_gave_it_to_no_audited_row():
+    sample = AuditSample(np.zeros(100, np.intp), np.arange(20), np.arange(0))
+    scores = sample.one_class(np.arange(100) > 97, np.arange(20) < 4, 100, 4)
+    assert scores.share.low < scores.share.value == pytest.approx(0.2)
+    assert np.isnan(scores.precision.value)
