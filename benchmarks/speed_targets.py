@@ -38,14 +38,18 @@ def regression(scale: float) -> Iterator[Case]:
     y = np.r_[values, np.full(len(pool), np.nan)]
     learner, ridge = qk.ActiveLearner(Ridge(), None, known, values), SklearnRegressor(Ridge())
     ridge.fit(X, y)
+    # On all rows, the peer's table of distances alone would take 27 GB.
+    n = N_LABELED + len(pool) // 3
+    some = X[:n], y[:n]
     for space, theirs in [
-        ("inputs", partial(peer.GreedySamplingX().query, X, y)),
-        ("outputs", partial(peer.GreedySamplingTarget(method="GSy").query, X, y, ridge, False)),
-        ("both", partial(peer.GreedySamplingTarget(method="GSi").query, X, y, ridge, False)),
+        ("inputs", partial(peer.GreedySamplingX().query, *some)),
+        ("outputs", partial(peer.GreedySamplingTarget(method="GSy").query, *some, ridge, False)),
+        ("both", partial(peer.GreedySamplingTarget(method="GSi").query, *some, ridge, False)),
     ]:
-        ours = partial(qk.GreedySampling(space=space), learner, pool, K)
+        ours = partial(qk.GreedySampling(space=space), learner, X[N_LABELED:n], K)
         theirs = partial(theirs, batch_size=K)
-        yield Case(f"greedy in {space}", "scikit-activeml", ours, theirs, same_rows, 10, repeats=1)
+        name = f"greedy in {space}, n={n - N_LABELED:,}"
+        yield Case(name, "scikit-activeml", ours, theirs, same_rows, 10, repeats=1)
 
     forest = SklearnRegressor(RandomForestRegressor(random_state=0)).fit(X, y)
     yield Case(

@@ -396,7 +396,10 @@ def model_margin(
         if model.offers("proba"):
             return label_margin(model.predict_proba(rows), combine=combine)
         # A mean of the gaps themselves would follow the labels that are surest.
-        return as_scores(combined(np.exp(-np.abs(model.decision_function(rows))), combine))
+        closeness = -np.abs(model.decision_function(rows))
+        if combine == "max":
+            return as_scores(np.exp(combined(closeness, combine)))
+        return as_scores(combined(np.exp(closeness), combine))
     if model.offers("proba"):
         return margin(model.predict_proba(rows))
     values = model.decision_function(rows).astype(np.float64)
