@@ -37,6 +37,8 @@ def _as_floats(labels: Array) -> Array:
     if labels.dtype.kind in "biuf":
         return labels.astype(np.float64)
     cells, missing = labels.astype(object), is_missing(labels)
+    if any(isinstance(each, complex) for each in cells.flat):
+        raise ValueError("Complex data not supported: regression needs real targets.")
     is_number = [isinstance(each, int | float | np.integer | np.floating) for each in cells.flat]
     is_decimal = [hasattr(each, "as_integer_ratio") for each in cells.flat]
     is_other = ~(np.reshape(np.logical_or(is_number, is_decimal), cells.shape) | missing)
