@@ -149,7 +149,9 @@ def test_the_report_speaks_of_the_kind_of_target(model, y, texts, tmp_path, caps
     assert [text for text in texts if text not in page + pictures] == []
     assert "close-up" not in page
     area = results.summary()["area"][0]
-    for shown in (re.findall("<td>(.*?)</td>", page)[2], capsys.readouterr().out.split()[13]):
+    heading, table = capsys.readouterr().out.split("\n", 1)
+    assert ("lower is better" in heading) == ("rmse" in heading)
+    for shown in (re.findall("<td>(.*?)</td>", page)[2], table.split()[13]):
         assert float(shown) == pytest.approx(area, rel=0.001)
 
 
