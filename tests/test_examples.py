@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 #: tests/commands/test_pages.py follows the pages that work on a sample.
 PAGES = [
-    pytest.param(page, marks=[pytest.mark.slow] * (page.stem == "embeddings"))
+    pytest.param(page, marks=[pytest.mark.slow] * (page.stem in ("bench", "embeddings")))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if CODE.search(text := page.read_text("utf-8")) and "\nquerykit sample" not in text
 ]

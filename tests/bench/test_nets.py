@@ -14,6 +14,8 @@ from querykit import nn
 from querykit.bench import Results
 from querykit.datasets import load
 
+pytestmark = pytest.mark.slow
+
 DIGITS = load("digits")
 IMAGES = {"X": DIGITS.X[:400], "y": DIGITS.y[:400]}
 TEACHER = {"name": "mlp", "training": "mean_teacher", "perturb": ["GaussianNoise"]}
@@ -32,7 +34,6 @@ def test_a_built_in_net_learns_from_images(name):
     assert results.summary()["final"].min() > 0.7
 
 
-@pytest.mark.slow
 def test_nets_give_the_same_scores_in_workers():
     here, there = (
         scores(small(["VibrationQuery"], "mlp", scoring="neg_log_loss", n_jobs=n_jobs).table)
@@ -110,7 +111,6 @@ def test_a_misspelt_setting_is_refused_with_the_nearest():
         small(model={"name": "mlp", "hiden": 5})
 
 
-@pytest.mark.slow
 def test_a_built_in_net_learns_numbers_and_several_labels():
     model, settings = {"name": "mlp", "hidden": 16, "lr": 0.03}, {"schedule": [9, 60], "seeds": 1}
     errors = small(["VibrationQuery"], model, y=X[:, 0], **settings).summary()["final"]

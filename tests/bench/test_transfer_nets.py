@@ -12,6 +12,8 @@ from study_files import STUDIES
 
 from querykit.nn import GaussianNoise
 
+pytestmark = pytest.mark.slow
+
 
 def transfer(strategies=("TopRank", "KCenter"), model=None, **settings):
     data = {"X": TARGET, "y": TRUTH, "X_source": SOURCE, "y_source": Y_SOURCE}
@@ -28,7 +30,6 @@ def test_each_seed_adapts_once_for_all_samplers_and_budgets(n_jobs, tmp_path):
     assert table.groupby(["seed", "round"])["score"].nunique().tolist() == [1, 3, 3] * 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [{"model": dial(lr=1e-6)}, {"strategies": ["VibrationQuery"]}], ids=["model", "arms"]
 )

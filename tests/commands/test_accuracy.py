@@ -13,6 +13,8 @@ from tickets import BY_TEXT, ROWS, TRUTH, fill
 
 from querykit.campaign import FileCampaign
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sheet(run, here):
@@ -50,7 +52,6 @@ def test_a_review_by_sheet(started, run, refused):
     assert "not both" in refused(f"ask {started} --to a.csv --audit --review")
 
 
-@pytest.mark.slow
 def test_an_audit_and_a_review_at_the_keyboard(started, sheet):
     sheet("-n 30")
     row = r"(?s){}: {} of 3   id (\S+).*Class: *\n.*quit"
@@ -74,7 +75,6 @@ def test_an_audit_and_a_review_at_the_keyboard(started, sheet):
     assert FileCampaign(started, refit=False).labels()[first] == TRUTH[first]
 
 
-@pytest.mark.slow
 def test_the_keyboard_counts_the_finds():
     with Terminal("label tickets.csv --task search --words invoice") as terminal:
         terminal.wait_for_row(0)
@@ -109,7 +109,6 @@ def test_a_search_from_known_rows(run, sheet, mark, flags):
     assert "release tickets.querykit --skipped" in run("status tickets.querykit")
 
 
-@pytest.mark.slow
 def test_a_search_with_embeddings_finds_rows_that_share_no_word(run, sheet):
     model = "sentence-transformers/all-MiniLM-L6-v2"
     run(f'init tickets.csv --task search --features {model} --words "financial remittance"')

@@ -13,6 +13,8 @@ from tickets import ROWS, TRUTH, fill, libreoffice
 import querykit as qk
 from querykit.campaign import FileCampaign
 
+pytestmark = pytest.mark.slow
+
 ODD = ["=1+1", "+31 6", "-5", "@A1", "007", "1e5", "<r><t>x</t></r>", "https://x.invalid", "'tis"]
 ODD += ["a\x1b[2Jb", "_x000D_", "{=A1}", 'say "so",\nZürich 猫']
 
@@ -44,7 +46,6 @@ def test_from_the_sample_to_a_labelled_table(run, here, started, suffix):
     assert (here / "tickets.csv").read_bytes() == before
 
 
-@pytest.mark.slow
 def test_text_stays_text_through_libreoffice(run, here):
     classes = ["=A1", "a, b", "01", "猫"]
     ids = [f"{row:03}" for row in range(len(ODD) - 1)] + ["12345678901234567890"]
