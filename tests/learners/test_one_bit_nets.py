@@ -101,7 +101,7 @@ def test_in_the_papers_setting_the_most_vibrating_rows_get_the_full_labels():
     ("make", "reason"),
     [
         (lambda: net(warm_start=True), "warm start"),
-        (lambda: net(train_split=ValidSplit(0.2)), "validation"),
+        (lambda: net(train_split=ValidSplit(0.2, random_state=0)), "validation"),
         (
             lambda: net(criterion=torch.nn.MultiMarginLoss, predict_nonlinearity=softmax),
             "criterion",
