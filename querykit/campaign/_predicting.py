@@ -11,6 +11,7 @@ from querykit._inputs.rows import n_rows, take
 from querykit._inputs.types import Array, Indices, Rows
 from querykit.campaign._file import CLASSIFY, MULTILABEL, REGRESS
 from querykit.learners._answers import as_answers, label_names
+from querykit.models._multilabel import per_label
 from querykit.models._pipeline import model_of
 
 _BLOCK_ROWS = 8192
@@ -35,9 +36,10 @@ def predict_rows(learner: Any, X: Rows, rows: Indices, task: str = CLASSIFY) -> 
 def probabilities(learner: Any, X: Rows) -> Array:
     """Return a column of probabilities for each of the learner's `label_names`."""
     proba = learner.predict_proba(X)
-    # A forest that was taught a matrix of labels gives an array for each label.
-    is_listed = isinstance(proba, list) and learner.target_ == "multilabel"
-    return np.asarray(model_of(learner).predict_proba(X) if is_listed else proba)
+    if getattr(learner, "target_", None) != "multilabel":
+        return np.asarray(proba)
+    # After a matrix of labels they are in the estimator's own form.
+    return per_label(proba, model_of(learner).classes_)
 
 
 def rounded(number: float, span: float) -> float:

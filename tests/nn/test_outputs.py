@@ -148,3 +148,11 @@ def test_a_pickle_from_before_kinds_of_target_still_reads_soft_labels():
     assert np.allclose(scores_of(old), expected)
     old.teach(X[:5], soft[:5])
     assert old.target_ == "classification"
+
+
+def test_a_campaign_reads_a_net_that_was_taught_a_matrix(tmp_path):
+    model = net(Small(3), criterion=nn.BCEWithLogitsLoss, lr=1.5)
+    learner = qk.ActiveLearner(model, None, X[:40], Y[:40], random_state=0)
+    table = qk.Campaign(tmp_path / "tags.querykit", learner, X[40:]).predictions()
+    yes = learner.predict_proba(X[40:])[:, 1]
+    assert np.allclose(table["confidence"], np.maximum(yes, 1 - yes).prod(axis=1), atol=1e-5)
