@@ -60,6 +60,17 @@ def rows_at(pool: Indices, labeled: Indices | None = None) -> Iterator[None]:
         raise (error if positions is None else error.at(positions[error.rows])) from None
 
 
+@contextmanager
+def unchanged_on_error(owner: object) -> Iterator[None]:
+    """Give `owner` its former attributes back if the block raises. Their content is not copied."""
+    before = dict(vars(owner))
+    try:
+        yield
+    except BaseException:
+        owner.__dict__ = before
+        raise
+
+
 def nearest(word: object, choices: Iterable[object]) -> str:
     """Return a sentence, after a space, with the choice that `word` misspells, or with all."""
     names = {str(choice).casefold(): str(choice) for choice in choices}

@@ -1,8 +1,7 @@
 """The query-and-teach loop."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import Tags, get_tags
 
 from querykit._inputs.concat import concat
-from querykit._inputs.errors import logger
+from querykit._inputs.errors import logger, unchanged_on_error
 from querykit._inputs.labels import (
     as_labels,
     n_classes,
@@ -215,7 +214,7 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
             Passed to the estimator's ``fit``, this once. ``sample_weight`` is for the new rows
             or for all, and stays with them through every later fit. Other rows weigh 1.
         """
-        with _unchanged_on_error(self):
+        with unchanged_on_error(self):
             X, y = self._checked(X, y, X_unlabeled, self.y_training)
             self._add(X, y, bootstrap, only_new, refit, X_unlabeled, fit_kwargs)
 
@@ -270,7 +269,7 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         **fit_kwargs: Any,
     ) -> Self:
         """Replace all labelled rows by these, and train on them and on any `X_unlabeled`."""
-        with _unchanged_on_error(self):
+        with unchanged_on_error(self):
             # The stored labels keep their names and form when they are trained on again.
             X, y = self._checked(X, y, X_unlabeled, y if y is self.y_training else None)
             if not n_rows(y):
@@ -447,7 +446,7 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         if self.y_training is not None and not may_change:
             check_same_target(self.target_, target)
         promised = replace(self._targets, kind=target).naming(classes)
-        with _unchanged_on_error(self):
+        with unchanged_on_error(self):
             self._use(promised.naming(classes, self.y_training))
             self._promised = promised
 
@@ -558,13 +557,3 @@ def _warn_if_misaligned(X: Rows, y: Any) -> None:
             "The index of the labels differs from that of the rows, and they are paired by "
             "position. Pass labels.loc[rows.index], or labels.to_numpy() if the order is right."
         )
-
-
-@contextmanager
-def _unchanged_on_error(learner: ActiveLearner) -> Iterator[None]:
-    before = dict(vars(learner))
-    try:
-        yield
-    except BaseException:
-        learner.__dict__ = before
-        raise

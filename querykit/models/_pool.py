@@ -8,7 +8,6 @@ from typing import Any, Self, cast
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.preprocessing import normalize
@@ -19,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from querykit._compat import Versioned
 from querykit._inputs.blocks import each_block, fill, join
 from querykit._inputs.digests import lowest_keys
-from querykit._inputs.errors import logger, rows_at
+from querykit._inputs.errors import logger, rows_at, unchanged_on_error
 from querykit._inputs.labels import accuracy_where_labeled, as_labels, is_missing, split_by_label
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import check_features, indexable, n_rows, take, to_numpy
@@ -42,6 +41,7 @@ from querykit.models._ridge import (
 )
 from querykit.models._views import PoolViews, Views
 from querykit.selection._features import like
+from querykit.selection._ranking import ranks
 from querykit.selection._variance import Covariance
 
 #: So many distinct rows of a larger pool stand for it.
@@ -90,8 +90,8 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
 
     def _fit_rows(self, X: Rows, labeled: Indices, labels: Array, marker: Any) -> Self:
         self._check_labels(labels)
-        seed, before = self._seed(), dict(vars(self))
-        try:
+        seed = self._seed()
+        with unchanged_on_error(self):
             nodes, keys = lowest_keys(X, MOST_NODES, seed)
             known = getattr(self, "_views", None)
             if known and known.seed == seed and np.array_equal(known.keys, keys):
@@ -100,9 +100,6 @@ class PoolModel(Versioned, BaseEstimator):  # type: ignore[misc]
                 self._read_pool(take(X, nodes), keys, seed, nodes)
             with rows_at(labeled):
                 return self._learn(take(X, labeled), labels, marker)
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     def _check_count(self, labels: Array, instead: str) -> None:
         if labels.shape[0] > MOST_LABELS:
@@ -543,9 +540,9 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
         scores = self._scores(X, rows)
         if self._odds is not None:
             proba = self._odds.proba(scores)
-            return _ranks(np.vecdot(proba, 1 - proba))
+            return ranks(np.vecdot(proba, 1 - proba).round(9))
         best = np.sort(scores)[:, -2:]
-        return _ranks(best[:, 0] - best[:, -1]) ** _RANK_POWER
+        return ranks((best[:, 0] - best[:, -1]).round(9)) ** _RANK_POWER
 
     def _query_process(self) -> tuple[Covariance, float]:
         if self._odds is None:
@@ -560,12 +557,6 @@ class PoolClassifier(ClassifierMixin, PoolModel):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
-
-
-def _ranks(scores: Array) -> Array:
-    """Return the share of the scores that each is above, with ties counted as half."""
-    ranks: Array = (rankdata(scores.round(9)) - 0.5) / len(scores)
-    return ranks
 
 
 class PoolAdapter(EstimatorAdapter):

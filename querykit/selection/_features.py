@@ -308,3 +308,11 @@ def _medians_and_ranges(rows: Matrix) -> tuple[Array, Array]:
     places = np.array([last // 2, counts // 2, tail, last - tail, 0 * last, last])
     below, above, low, high, lowest, highest = np.nan_to_num(ordered[np.arange(len(last)), places])
     return below / 2 + above / 2, np.where(high > low, high - low, highest - lowest)
+
+
+def stacked(labeled: Matrix | None, rows: Matrix) -> Matrix | None:
+    """Return the labelled rows, if any, followed by some more."""
+    if labeled is None or not rows.shape[0]:
+        return rows if rows.shape[0] else labeled
+    is_sparse = sparse.issparse(rows) or sparse.issparse(labeled)
+    return sparse.vstack([labeled, rows], "csr") if is_sparse else np.vstack([labeled, rows])

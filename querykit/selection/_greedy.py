@@ -5,7 +5,7 @@ from scipy import sparse
 
 from querykit._inputs.blocks import Advance, blocks, ignore
 from querykit._inputs.types import Array, Indices, Scores
-from querykit.selection._features import Matrix, like, products, squared_norms
+from querykit.selection._features import Matrix, products, squared_norms, stacked
 from querykit.selection._ranking import highest
 
 _SHORTLIST = 1024
@@ -68,7 +68,7 @@ def farthest_in_all(
             np.minimum(nearest, _table(one, points)[0], out=nearest)
             nearest[best] = _CHOSEN
         bounds[rows], new = nearest, np.array(picks[n_before:])
-        centres = [_stacked(old, pool[new]) for old, pool in zip(centres, pools, strict=True)]
+        centres = [stacked(old, pool[new]) for old, pool in zip(centres, pools, strict=True)]
         n_met[rows] = centres[0].shape[0]
         advance(len(new))
     return np.array(picks, np.intp), np.sqrt(found)
@@ -92,9 +92,3 @@ def _table(centres: list[tuple[Matrix, Array]], rows: list[tuple[Matrix, Array]]
             np.maximum(table, 0, out=table)
         total = np.multiply(total, table, out=table) if total.size else table
     return total
-
-
-def _stacked(old: Matrix, new: Matrix) -> Matrix:
-    if sparse.issparse(new):
-        return sparse.vstack([like(old, True), like(new, True)], "csr")
-    return np.vstack([old, new])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from querykit._inputs.blocks import blocks
 from querykit._inputs.errors import refuse_rows
-from querykit._inputs.params import budget_to_count
+from querykit._inputs.params import budget_to_count, make_rng
 from querykit._inputs.rows import to_numpy
 from querykit._inputs.types import Array, Indices, Scores
 
@@ -164,3 +164,12 @@ def power_sample(scores: Scores, k: int, power: float, rng: np.random.Generator)
     else:
         drawn = np.concatenate([positive, others[highest(noise[others], k - len(positive))]])
     return drawn[np.argsort(-scores[drawn], kind="stable")]
+
+
+def ranks(scores: Scores) -> Array:
+    """Return about the share of the scores that each is above, with ties counted as half."""
+    n = len(scores)
+    steps = np.sort(scores if n <= 8192 else scores[make_rng(0).integers(n, size=1024)])
+    values, counts = np.unique(steps, return_counts=True)
+    middles: Array = (counts.cumsum() - counts / 2) / len(steps)
+    return middles[np.searchsorted(values[:-1], scores)]

@@ -21,8 +21,9 @@ from querykit.measures import margin
 from querykit.measures._stages import mean_proba
 from querykit.models._pipeline import PipelineAdapter
 from querykit.selection._errors import ErrorReduction, MeanMatching, Smooth
-from querykit.selection._features import Matrix, Normalizer, Standardizer
+from querykit.selection._features import Matrix, Normalizer, Standardizer, stacked
 from querykit.selection._herding import Herd, varied_sample
+from querykit.selection._ranking import ranks
 from querykit.selection._variance import (
     NOISE,
     SAMPLE_ROWS,
@@ -173,7 +174,7 @@ def _by_distances(query: Query, margins: Scores | None) -> Batch:
         if n_left := k - len(picks):
             others = np.delete(np.arange(len(at)), picks)
             kept, shares = varied_sample(rows[others], shares[others], n_left, SAMPLE_ROWS)
-            others, known = others[kept], _stacked(labeled, rows[picks])
+            others, known = others[kept], stacked(labeled, rows[picks])
             process = GaussianProcess(kernel, rows[others], shares, known, NOISE)
             more, gained = process.choose(n_left, own[others], advance)
             # The two kinds of gain have no common unit, so the second goes on from the first.
@@ -185,16 +186,7 @@ def _by_distances(query: Query, margins: Scores | None) -> Batch:
 def _with_ranks(margins: Scores) -> Array:
     """Mix margins with their ranks, which mean the same for a timid and an overconfident model."""
     margins = margins.astype(np.float64).clip(0, 1)
-    return (1 - _RANK_SHARE) * margins + _RANK_SHARE * _ranks(margins)
-
-
-def _ranks(scores: Scores) -> Array:
-    """Return about the share of the scores that each is above, with ties counted as half."""
-    n = len(scores)
-    steps = np.sort(scores if n <= 8192 else scores[make_rng(0).integers(n, size=1024)])
-    values, counts = np.unique(steps, return_counts=True)
-    middles: Array = (counts.cumsum() - counts / 2) / len(steps)
-    return middles[np.searchsorted(values[:-1], scores)]
+    return (1 - _RANK_SHARE) * margins + _RANK_SHARE * ranks(margins)
 
 
 def _is_contradicted(query: Query, sample: Sample, kernel: Gaussian) -> Array:
@@ -223,13 +215,6 @@ def _likeliest(model: PipelineAdapter, rows: Rows) -> Indices:
     return best.clip(max=len(model.classes_) - 1)
 
 
-def _stacked(labeled: Matrix | None, rows: Matrix) -> Matrix | None:
-    if labeled is None or not rows.shape[0]:
-        return rows if rows.shape[0] else labeled
-    is_sparse = sparse.issparse(rows) or sparse.issparse(labeled)
-    return sparse.vstack([labeled, rows], "csr") if is_sparse else np.vstack([labeled, rows])
-
-
 def _for_labels(query: Query) -> Batch:
     """Reduce the variance where a model of several labels has most to learn."""
     weights = _label_weights(query)
@@ -244,7 +229,7 @@ def _label_weights(query: Query) -> Array:
     if hasattr(query.model.estimator, "apply") and query.model.offers("proba"):
         # Trees predict too few labels, and fewer still if they are given the unclear rows.
         counts = query.map(lambda model, rows: model.predict_proba(rows).sum(axis=1))
-        return _ranks(counts.round(9)) + _TREE_FLOOR
+        return ranks(counts.round(9)) + _TREE_FLOOR
     y, unlikely = query.y_labeled, _UNLIKELY_SHARE
     always = np.zeros(0, dtype=np.intp)
     if y is not None:
@@ -259,7 +244,7 @@ def _label_weights(query: Query) -> Array:
         return np.asarray(leads.max(axis=1))
 
     leads = query.map(likeliest)
-    return unlikely * _ranks(-leads) + (1 - unlikely) * _ranks(-np.abs(leads))
+    return unlikely * ranks(-leads) + (1 - unlikely) * ranks(-np.abs(leads))
 
 
 def _for_values(query: Query) -> Batch:
