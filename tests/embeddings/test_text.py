@@ -71,10 +71,12 @@ def test_the_vectors_are_those_of_sentence_transformers():
 
 
 @slow
-def test_inexact_vectors_are_close_and_cached_apart(monkeypatch):
+def test_inexact_vectors_are_close_and_cached_apart(monkeypatch, tmp_path):
     monkeypatch.setattr("querykit.embeddings._text._has_fast_bfloat16", lambda net: True)
     TextEmbedder._load.cache_clear()
-    rounded, exact = (TextEmbedder(exact=each).transform(TEXTS[:9]) for each in (False, True))
+    # The common cache may hold these texts from a processor that has no fast bfloat16.
+    embedders = (TextEmbedder(exact=each, cache=tmp_path) for each in (False, True))
+    rounded, exact = (embedder.transform(TEXTS[:9]) for embedder in embedders)
     TextEmbedder._load.cache_clear()
     assert rounded.dtype == np.float32
     assert 1e-4 < np.abs(rounded - exact).max() < 0.01
