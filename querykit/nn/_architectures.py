@@ -59,7 +59,7 @@ class SmallCNN(nn.Module):
         # also marks an image of one channel.
         features = self.blocks(images.to(memory_format=torch.channels_last))
         if features.shape[2:] != (self.grid, self.grid):
-            features = nn.functional.adaptive_avg_pool2d(features, self.grid)
+            features = _averaged(features, self.grid)
         logits: torch.Tensor = self.head(features)
         return logits
 
@@ -121,6 +121,18 @@ class _PreActivationBlock(nn.Module):
         active = self.activate(features)
         shortcut = features if self.project is None else self.project(active)
         return torch.add(shortcut, self.residual(active))
+
+
+def _averaged(features: torch.Tensor, grid: int) -> torch.Tensor:
+    """Return what adaptive average pooling does, which mps refuses unless `grid` divides a side."""
+    cells = torch.arange(grid, device=features.device)[:, None]
+    weights = []
+    for side in features.shape[2:]:
+        # A cell takes every pixel that it overlaps.
+        pixels = torch.arange(side, device=features.device)
+        inside = ((pixels + 1) * grid > cells * side) & (pixels * grid < (cells + 1) * side)
+        weights.append(inside.to(features.dtype) / inside.sum(dim=1, keepdim=True))
+    return torch.einsum("ih,nchw,jw->ncij", weights[0], features, weights[1])
 
 
 def _conv(n_in: int, n_out: int, stride: int = 1, size: int = 3) -> nn.Conv2d:

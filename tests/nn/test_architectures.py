@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 import torch
 
@@ -37,6 +39,19 @@ def test_a_residual_net_pools_a_cifar_image_from_the_usual_grid(kind, shape):
     with torch.device("meta"):
         body = torch.nn.Sequential(*list(kind(3, 10))[:-3])
         assert body(torch.empty(2, 3, 32, 32)).shape[1:] == shape
+
+
+@pytest.mark.parametrize("grid", [1, 3, 4])
+def test_the_cnn_has_the_values_and_gradients_of_adaptive_pooling_without_it(grid, monkeypatch):
+    torch.manual_seed(0)
+    module = SmallCNN(2, 3, depth=0, grid=grid).double()
+    pool = torch.nn.functional.adaptive_avg_pool2d
+    monkeypatch.delattr(torch.nn.functional, "adaptive_avg_pool2d")
+    for shape in product(range(1, 14), [1, 4, 7, 12]):
+        images = torch.rand(2, 2, *shape, dtype=torch.float64, requires_grad=True)
+        both = module(images), module.head(pool(images, grid))
+        torch.testing.assert_close(*both)
+        torch.testing.assert_close(*(torch.autograd.grad(each.sum(), images) for each in both))
 
 
 def test_the_mlp_flattens_images_and_has_the_widths_asked_for():
