@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -66,17 +67,45 @@ def weights_restored_on_error(net: NeuralNet) -> Iterator[None]:
         raise
 
 
+def device_of(net: NeuralNet) -> torch.device:
+    """Return where the net's batches go: its `device`, or with None, where its module is."""
+    if net.device is not None:
+        return torch.device(net.device)
+    module = vars(net).get("module_", net.module)
+    tensors = chain(module.parameters(), module.buffers()) if _is_built(module) else ()
+    return next((tensor.device for tensor in tensors), torch.device("cpu"))
+
+
+def _is_built(module: Any) -> bool:
+    return isinstance(module, torch.nn.Module)
+
+
 @contextmanager
 def seeded(net: NeuralNet, seed: int | None) -> Iterator[None]:
-    """Draw torch's random numbers from `seed`, if given, and leave its global stream alone."""
-    on_gpu = net.device is not None and torch.device(net.device).type == "cuda"
-    devices = range(torch.cuda.device_count() if on_gpu else 0)
-    with torch.random.fork_rng(devices=devices, enabled=seed is not None):
-        if seed is not None:
-            torch.default_generator.manual_seed(seed)
-            if on_gpu:
-                torch.cuda.manual_seed_all(seed)
+    """Draw torch's random numbers from `seed`, if given, and leave its global streams alone."""
+    if seed is None:
         yield
+        return
+    device = device_of(net)
+    if net.device is None and device.type == "cpu" and _may_be_on_accelerator(net):
+        device = torch.accelerator.current_accelerator(check_available=True) or device
+    backend = None if device.type == "cpu" else getattr(torch, device.type, None)
+    if not hasattr(backend, "get_rng_state"):
+        backend = None
+    # All devices of the kind, since a module may be spread over several.
+    indices = range(backend.device_count() if backend else 0)
+    with torch.random.fork_rng(indices, device_type=device.type if backend else "cpu"):
+        torch.default_generator.manual_seed(seed)
+        if backend:
+            # mps has one device, and no manual_seed_all.
+            (getattr(backend, "manual_seed_all", None) or backend.manual_seed)(seed)
+        yield
+
+
+def _may_be_on_accelerator(net: NeuralNet) -> bool:
+    """Tell a module that has later layers off the CPU, or has yet to be built and place itself."""
+    module = vars(net).get("module_", net.module)
+    return not (_is_built(module) and all(weight.is_cpu for weight in module.parameters()))
 
 
 def validation_split(
