@@ -28,6 +28,9 @@ def pytest_runtest_setup(item):
 
 
 def pytest_ignore_collect(collection_path):
+    # The stand-in device cannot be taken back, so its tests run only when their folder is named.
+    if collection_path.name in ("devices", "stand_in.py"):
+        return True
     is_about_nets = collection_path.name == "nn" or collection_path.stem.endswith("nets")
     return (is_about_nets and IS_MINIMAL) or None
 

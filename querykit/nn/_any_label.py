@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from skorch import NeuralNetClassifier
+from skorch.utils import to_tensor
 from torch.utils.data import Dataset
 
 from querykit._inputs.errors import logger
@@ -16,7 +17,7 @@ from querykit.nn._classes import Classes, assign_outputs, could_be_outputs
 from querykit.nn._inference import Forward, first_output, net_input
 from querykit.nn._modules import float_dtype
 from querykit.nn._sources import DatasetRows, RowSource
-from querykit.nn._training import check_outputs_are_known
+from querykit.nn._training import check_outputs_are_known, device_of
 
 
 class AnyLabelNet(NeuralNetClassifier):  # type: ignore[misc]
@@ -46,10 +47,11 @@ class AnyLabelNet(NeuralNetClassifier):  # type: ignore[misc]
         return net_input(self, X)
 
     def _count_outputs(self, source: RowSource) -> int:
+        rows = next(source.batches([np.zeros(2, dtype=np.intp)]))
         # On the module itself, so that lazy layers take their shapes.
         self._set_training(False)
         with torch.no_grad():
-            logits = first_output(self.infer(next(source.batches([np.zeros(2, dtype=np.intp)]))))
+            logits = first_output(self.infer(rows))
         if logits.ndim != 2 or logits.shape[1] < 2:
             raise ValueError(
                 "The module must return one logit per row and class, also for two classes. For 2 "
@@ -62,7 +64,7 @@ class AnyLabelNet(NeuralNetClassifier):  # type: ignore[misc]
             classes = assign_outputs(labels, self._known(labels, n_outputs), lambda: n_outputs)
             check_outputs_are_known(self, classes, encodes_labels=True)
         else:
-            classes = Classes.in_order(self.classes)
+            classes = Classes.in_order(to_numpy(self.classes))
             if len(classes.as_dict()) < len(classes.labels):
                 raise ValueError(f"classes={self.classes!r} repeats a label. List each once.")
         if classes.outputs.max() >= n_outputs:
@@ -103,7 +105,13 @@ class AnyLabelNet(NeuralNetClassifier):  # type: ignore[misc]
 
     def _tensor(self, values: Array) -> torch.Tensor:
         dtype = float_dtype(self.module_) if values.dtype.kind == "f" else None
-        return torch.from_numpy(values).to(self.device, dtype)
+        return torch.from_numpy(values).to(dtype=dtype).to(device_of(self))
+
+    def infer(self, x: Any, **fit_params: Any) -> Any:
+        """Pass a batch through the module, wherever that is."""
+        if self.device is None:
+            x = to_tensor(x, device_of(self))
+        return super().infer(x, **fit_params)
 
     def get_loss(self, y_pred: Any, y_true: Any, *args: Any, **kwargs: Any) -> Any:
         """Return the criterion's loss. An array holds labels, and a tensor their outputs."""
@@ -118,7 +126,7 @@ class AnyLabelNet(NeuralNetClassifier):  # type: ignore[misc]
             return self.outputs_.labels
         if self.classes is None:
             raise AttributeError(f"{type(self).__name__} has no classes_ before it is fitted.")
-        return np.asarray(self.classes)
+        return to_numpy(self.classes)
 
     def predict_proba(self, X: Rows) -> Array:
         """Return each row's probabilities, with one column per entry of :attr:`classes_`."""

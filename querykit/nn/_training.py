@@ -88,7 +88,7 @@ def seeded(net: NeuralNet, seed: int | None) -> Iterator[None]:
         return
     device = device_of(net)
     if net.device is None and device.type == "cpu" and _may_be_on_accelerator(net):
-        device = torch.accelerator.current_accelerator(check_available=True) or device
+        device = torch.accelerator.current_accelerator() or device
     backend = None if device.type == "cpu" else getattr(torch, device.type, None)
     if not hasattr(backend, "get_rng_state"):
         backend = None
@@ -105,7 +105,8 @@ def seeded(net: NeuralNet, seed: int | None) -> Iterator[None]:
 def _may_be_on_accelerator(net: NeuralNet) -> bool:
     """Tell a module that has later layers off the CPU, or has yet to be built and place itself."""
     module = vars(net).get("module_", net.module)
-    return not (_is_built(module) and all(weight.is_cpu for weight in module.parameters()))
+    is_on_cpu = _is_built(module) and all(weight.is_cpu for weight in module.parameters())
+    return not is_on_cpu and torch.accelerator.is_available()
 
 
 def validation_split(
