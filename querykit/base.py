@@ -44,10 +44,17 @@ from querykit._inputs.types import Array, Estimator, Indices, Rows, Scores, Seed
 from querykit._query import Batch, Measure, Query, Selection, users_scores
 from querykit.models._adapter import NEEDS, ModelAdapter, refusal
 from querykit.models._estimator import EstimatorAdapter, FitOptions
-from querykit.models._features import transforms_without_labels
+from querykit.models._features import transforms_without_labels, warn_of_raw_rows
 from querykit.models._fitting import fit_in_place
 from querykit.models._multilabel import can_train, padded
-from querykit.models._pipeline import ModelOwner, PipelineAdapter, model_of
+from querykit.models._pipeline import (
+    ModelOwner,
+    PipelineAdapter,
+    as_estimator,
+    as_fitted,
+    is_bare_module,
+    model_of,
+)
 from querykit.models._pool_fitting import fit_on_pool, read_pool, reads_pool
 from querykit.models._window import DEFAULT_WINDOW, LateEpochs
 from querykit.selection._ranking import highest
@@ -245,7 +252,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         Parameters
         ----------
         learner : learner or estimator
-            querykit's or modAL's ``ActiveLearner``, or a fitted model.
+            querykit's or modAL's ``ActiveLearner``, a fitted model, or a trained torch module.
         X_pool : array-like, sparse matrix, DataFrame, list, tensor or dict
             The unlabelled rows. They may also be :doc:`on disk or in Dask </large_pools>`.
         n_instances : int or float, optional
@@ -262,7 +269,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         """
         if params:
             return self._with(**params)(learner, X_pool, n_instances)
-        model, pool = model_of(learner), indexable(X_pool)
+        model, pool = model_of(as_fitted(learner)), indexable(X_pool)
         X_labeled, y = getattr(learner, "X_training", None), getattr(learner, "y_training", None)
         is_ours = isinstance(learner, ModelOwner)
         # Some models, such as XGBoost's, do not show that they were fitted on several labels.
@@ -354,7 +361,8 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
                 f"n_jobs must be None, a number of threads, or -1 for all, not {n_jobs!r}."
             )
         is_transformer = hasattr(estimator, "transform") and not hasattr(estimator, "predict")
-        if estimator is not None and (is_transformer or not hasattr(estimator, "fit")):
+        is_model = hasattr(estimator, "fit") or is_bare_module(estimator)
+        if estimator is not None and (is_transformer or not is_model):
             raise ValueError(
                 f"The first argument of {type(self).__name__} is a model, not {estimator!r}. "
                 "Give other settings by name, such as n_instances=10 or measure='margin'."
@@ -406,6 +414,9 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         model, requirements = query.model, self.requirements()
         if query.has_model:
             requirements._check(model, query._who, is_ready=True)
+            needs = requirements._names(query.target)
+            if query._embed is None and "features" in {*needs, *requirements.prefers}:
+                warn_of_raw_rows(query._who, model, query.pool, "features" not in needs)
             batch = _checked(self.select(query), query)
             is_tied = query._is_tied and query.k < n_rows(query.pool)
             if is_tied and requirements._needs(query.target) - {"features", "fit"}:
@@ -489,7 +500,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         """Return the kind of target that the labels given to `fit` are, if that can be told."""
         if y is None:
             return None
-        if self.estimator is not None:
+        if self.estimator is not None and not is_bare_module(self.estimator):
             return model_of(self.estimator).last.target_of(y, self.missing_label)
         served, guess = self.requirements().targets, guess_target(y, self.missing_label)
         values = to_numpy(y)
@@ -504,16 +515,15 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
     def _train(
         self, X: Rows | None, y: Array, target: str | None, pool: Rows, fit_params: dict[str, Any]
     ) -> tuple[Estimator | None, EstimatorAdapter | None]:
-        estimator = (
-            self._default_estimator(target) if self.estimator is None else clone(self.estimator)
-        )
+        given = as_estimator(self.estimator, target)
+        estimator = self._default_estimator(target) if given is None else clone(given)
         if self.estimator is None and isinstance(estimator, BayesianRidge) and y.ndim > 1:
             estimator = MultiOutputRegressor(estimator)
         window = self._window_for(replace(model_of(estimator), known_target=target))
         options = FitOptions(window=window, use_all_labels=True, target=target)
         if estimator is None:
             return None, None
-        if reads_pool(estimator) and (X is not None or not model_of(self.estimator).is_fitted()):
+        if reads_pool(estimator) and (X is not None or not model_of(given).is_fitted()):
             if fit_params:
                 name = model_of(estimator)._name()
                 raise TypeError(f"{name}.fit takes no keyword {next(iter(fit_params))!r}.")
@@ -523,7 +533,7 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
             return estimator, None
         if not can_train(y, target):
             # A clone could not be trained, and would throw away a fit that the user has made.
-            return self.estimator if model_of(self.estimator).is_fitted() else estimator, None
+            return given if model_of(given).is_fitted() else estimator, None
         return estimator, fit_in_place(estimator, X, y, options, **fit_params)
 
     def _default_estimator(self, target: str | None = None) -> Estimator | None:
@@ -544,7 +554,9 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        estimator = self._default_estimator() if self.estimator is None else self.estimator
+        estimator = (
+            self._default_estimator() if self.estimator is None else as_estimator(self.estimator)
+        )
         if hasattr(estimator, "__sklearn_tags__"):
             tags.input_tags = copy.copy(get_tags(estimator).input_tags)
         tags.input_tags.allow_nan &= "features" not in self.requirements().needs

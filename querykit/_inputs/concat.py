@@ -7,7 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from querykit._inputs.lazy import is_instance
-from querykit._inputs.rows import check_same_names, is_arrow, is_tensor, loaded, shape_of, to_numpy
+from querykit._inputs.rows import (
+    check_same_names,
+    is_arrow,
+    is_tensor,
+    loaded,
+    n_rows,
+    shape_of,
+    to_numpy,
+)
+from querykit._inputs.tokens import IDS, MASK, are_tokens, padded, width_of
 from querykit._inputs.types import Rows
 
 
@@ -18,6 +27,8 @@ def concat(old: Rows, new: Rows) -> Rows:
     if isinstance(old, Mapping) or isinstance(new, Mapping):
         if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
             raise ValueError("Either all rows come as a dict or none do. Pass them as before.")
+        if are_tokens(old) and n_rows(old) and n_rows(new):
+            old, new = _with_one_width(old, new)
         return {key: concat(part, new[key]) for key, part in old.items()}
     if isinstance(old, list | tuple):
         if sparse.issparse(new):
@@ -52,6 +63,16 @@ def concat(old: Rows, new: Rows) -> Rows:
     if "U" in (kinds := {old.dtype.kind, new.dtype.kind}) and kinds & set("biuf"):
         raise ValueError("The rows mix text and numbers. Pass the same kind of features as before.")
     return np.concatenate([old, new])
+
+
+def _with_one_width(old: Rows, new: Rows) -> tuple[Rows, Rows]:
+    """Pad tokens, since a tokeniser pads each set of texts only to its own longest."""
+    if isinstance(old[IDS], list) and isinstance(new[IDS], list):
+        return old, new
+    if MASK not in old and width_of(old) != width_of(new):
+        return old, new
+    width = max(len(max(X[IDS], key=len)) for X in (old, new))
+    return padded(old, width), padded(new, width)
 
 
 def _holds_sequences(X: Rows) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from querykit._inputs.tokens import IDS, are_tokens, padded
 from querykit._inputs.types import Array, Indices, Rows
 
 # Positions that fill at least this share of their span are read faster by reading the span.
@@ -16,6 +17,8 @@ _DENSE = 0.25
 # Scattered rows of a frame are read in spans of at most this many values.
 _SPAN_VALUES = 2**23
 _PROBED_ROWS = 32
+#: Under these names, a row of tokens or pixels for ``transformers`` carries its own label.
+LABEL_KEYS = frozenset({"label", "labels", "label_ids"})
 
 
 class LazyRows(ABC):
@@ -58,9 +61,41 @@ def reader_for(X: Rows) -> LazyRows | None:
     is_hdf5 = is_instance(X, "h5py", "Dataset") or type(X).__module__.startswith("h5py.")
     if is_hdf5 or is_instance(X, "zarr", "Array"):
         return _StoredArray(X) if getattr(X, "shape", ()) else None
-    if is_instance(X, "torch.utils.data", "Dataset"):
+    if is_dataset(X):
         return _Items(X)
     return _LazyFrame(X) if is_instance(X, "polars", "LazyFrame") else None
+
+
+def is_dataset(X: Rows) -> bool:
+    """Tell a Dataset of torch or of ``datasets``, or skorch's view of one."""
+    return (
+        is_instance(X, "torch.utils.data", "Dataset")
+        or is_instance(X, "skorch.helper", "SliceDataset")
+        or is_instance(X, "datasets", "Dataset")
+    )
+
+
+def with_own_labels(X: Rows, y: Any) -> Any:
+    """Return `y`, or in place of None the labels that a Dataset holds."""
+    return labels_in(X) if y is None and is_dataset(X) else y
+
+
+def labels_in(dataset: Any) -> list[Any]:
+    """Return the second entry of each of a Dataset's items, or a dict's "labels" or "label"."""
+    labels = []
+    for position in range(len(dataset)):
+        item = dataset[position]
+        if isinstance(item, Mapping) and (names := sorted(item.keys() & LABEL_KEYS)):
+            label = item[names[-1]]
+        elif isinstance(item, tuple | list) and len(item) > 1:
+            label = item[1]
+        else:
+            raise ValueError(
+                "With y=None the Dataset must yield (row, label) pairs, or dicts with "
+                '"labels". Pass the labels as y.'
+            )
+        labels.append(label.tolist() if hasattr(label, "tolist") else label)
+    return labels
 
 
 class _StoredArray(LazyRows):
@@ -79,7 +114,7 @@ class _StoredArray(LazyRows):
 
 
 class _Items(LazyRows):
-    """A torch Dataset. Of an item that is a tuple, such as (input, label), the first part."""
+    """A Dataset. Of an item that is a tuple, such as (input, label), the first part."""
 
     def __init__(self, dataset: Any) -> None:
         is_stream = is_instance(dataset, "torch.utils.data", "IterableDataset")
@@ -111,6 +146,15 @@ def _stack(inputs: list[Any], count: int) -> Rows:
     """Return the first `count` inputs as a tensor, an array, a list of texts or a dict of these."""
     first = inputs[0]
     if isinstance(first, Mapping):
+        if are_tokens(first) or "pixel_values" in first:
+            # So that the pool's labels reach no model, and rows without them can join these.
+            first = {key: None for key in first if key not in LABEL_KEYS}
+        if are_tokens(first) and len({len(each[IDS]) for each in inputs}) > 1:
+            rows = padded({key: [each[key] for each in inputs] for key in first})
+            return {
+                key: _stack(part, count) if isinstance(part, list) else part
+                for key, part in rows.items()
+            }
         return {key: _stack([each[key] for each in inputs], count) for key in first}
     if isinstance(first, str | bytes):
         return inputs[:count]

@@ -18,6 +18,7 @@ from querykit._inputs.labels import (
     n_classes,
     weights_for_rows,
 )
+from querykit._inputs.lazy import with_own_labels
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import check_same_names, copy_rows, indexable, n_rows, take
 from querykit._inputs.targets import check_target
@@ -32,7 +33,7 @@ from querykit.learners._weights import Weights, check_keywords, is_weight, take_
 from querykit.models._estimator import EstimatorAdapter, FitOptions
 from querykit.models._fitting import fit_in_place
 from querykit.models._multilabel import can_train, padded
-from querykit.models._pipeline import PipelineAdapter, adapter_of, model_of
+from querykit.models._pipeline import PipelineAdapter, adapter_of, as_estimator, is_net, model_of
 from querykit.models._pool import PoolClassifier, PoolModel
 from querykit.models._pool_fitting import fit_on_pool, read_pool, reads_pool, warn_if_blind
 from querykit.models._pool_regressor import PoolRegressor
@@ -49,7 +50,8 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
     estimator : estimator, optional
         A scikit-learn classifier or regressor, a Pipeline, a skorch net or a
         :class:`~querykit.models.ModelAdapter`. As in modAL it is trained in place, so give each
-        learner its own. One that is fitted already can be queried without labels. The default is
+        learner its own. One that is fitted already can be queried without labels. A torch module
+        is wrapped by :func:`~querykit.nn.as_net`, and a copy of it is trained. The default is
         a :class:`PoolClassifier` or a :class:`PoolRegressor`, as the labels suggest. Both also
         learn from the pool that was last queried.
     query_strategy : strategy or callable, optional
@@ -64,7 +66,7 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         features. querykit's strategies always do.
     target : {"classification", "multilabel", "regression"}, optional
         The kind of target. By default the model and the labels show it. Give it for measurements
-        that are whole numbers, if there is no estimator.
+        that are whole numbers, if the estimator is None or a torch module.
     random_state : int, RandomState or Generator, optional
         Seed for bootstrap samples, for a skorch net's training, and for a strategy whose own
         ``random_state`` is None.
@@ -113,7 +115,9 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
                 "query_strategy=, and the pool goes to query."
             )
         self.estimator = (
-            PoolClassifier(random_state=random_state) if estimator is None else estimator
+            PoolClassifier(random_state=random_state)
+            if estimator is None
+            else as_estimator(estimator)
         )
         self.query_strategy = AutoQuery() if query_strategy is None else query_strategy
         self.X_training: Rows = None
@@ -122,7 +126,7 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         self.on_transformed = on_transformed
         self.target = target
         self.random_state = random_state
-        self._default = self.estimator if estimator is None else None
+        self._default = None if self.estimator is estimator else self.estimator
         self._adapter = adapter_of(self.estimator)
         warn_if_blind(self.estimator)
         self._has_trained = False
@@ -136,9 +140,10 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
             )
         strategy = self._strategy()
         served = strategy.requirements().targets if isinstance(strategy, QueryStrategy) else None
-        if estimator is None and target is None and served == {"regression"}:
+        if self._default is not None and target is None and served == {"regression"}:
             self._promised = Targets("regression")
         self._use(self._declared())
+        y_training = with_own_labels(X_training, y_training)
         if (X_training is None) != (y_training is None):
             raise ValueError("X_training and y_training go together: pass both or neither.")
         if X_training is not None:
@@ -200,6 +205,7 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         X, y : array-like
             The new rows and their labels: a class or a number each, a row of numbers, a row of a
             dense or sparse 0/1 matrix, or a set of names. Here -1 is a label like any other.
+            With y=None, a torch Dataset of (row, label) pairs gives its own labels.
         bootstrap : bool, default=False
             Train on a sample drawn with replacement.
         only_new : bool, default=False
@@ -398,7 +404,7 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         if X_unlabeled is not None:
             check_takes_unlabeled(self.estimator)
         _warn_if_misaligned(X, y)
-        X = indexable(X)
+        X, y = indexable(X), with_own_labels(X, y)
         if y is None or not (n := n_rows(X)):
             return copy_rows(X), as_labels(np.zeros(y.shape[0]) if issparse(y) else y, n_rows(X))
         known = self._targets if old is not None else self._declared()
@@ -431,9 +437,15 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
         """Take on a kind of target, unless the model or the strategy cannot serve it."""
         self._targets, old = targets, self.estimator
         kind = PoolRegressor if targets.kind == "regression" else PoolClassifier
-        if old is self._default and not isinstance(old, kind):
-            self.estimator = self._default = kind(random_state=self.estimator.random_state)
+        if old is self._default and is_net(old):
+            from querykit.nn._bare import for_target
+
+            self.estimator = for_target(old, targets.kind or "classification")
+        elif old is self._default and not isinstance(old, kind):
+            self.estimator = kind(random_state=old.random_state)
             self.estimator._take_pool(old)
+        if self.estimator is not old:
+            self._default = self.estimator
             self._adapter, self._has_trained = adapter_of(self.estimator), False
             self._sole_class = self._fitted_format = None
         check_model_takes(self._model().last, targets.kind)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from querykit._inputs.errors import BadRowsError
-from querykit._inputs.lazy import LazyRows
+from querykit._inputs.lazy import LazyRows, is_instance
 from querykit._inputs.params import budget_to_count, check_budget, make_rng
 from querykit._inputs.rows import check_same_names, lazily, loaded, n_rows, subset, take
 from querykit._inputs.targets import LabelFormat, is_multilabel
@@ -157,7 +157,7 @@ class Learner(ModelOwner):
         rng: Callable[[], np.random.Generator] | None = None,
     ) -> tuple[Any, ...]:
         """Do ``query``. A seeded learner seeds a strategy that is not, from `rng` or its own."""
-        is_own = "strategy" not in params
+        is_own, given = "strategy" not in params, pool
         strategy = self._strategy_for(params)
         self._show_pool(pool)
         if not isinstance(strategy, QueryStrategy):
@@ -176,7 +176,9 @@ class Learner(ModelOwner):
             pool = lazily(pool)
             with self._failure_explained():
                 indices, scores = strategy(self, pool, *args, **params)
-        rows = take(pool, indices)
+        # skorch's view of a Dataset gives a view again.
+        is_view = is_instance(given, "skorch.helper", "SliceDataset")
+        rows = given[indices] if is_view else take(pool, indices)
         return (indices, rows, scores) if return_metrics else (indices, rows)
 
     @contextmanager

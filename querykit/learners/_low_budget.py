@@ -1,5 +1,6 @@
 """Adapt to a target domain, choose its labels in one shot, and fine-tune on them."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Self, cast
@@ -11,13 +12,14 @@ from sklearn.exceptions import NotFittedError
 from querykit._inputs.concat import concat
 from querykit._inputs.errors import nearest, refuse_rows
 from querykit._inputs.labels import as_labels, check_one_kind, is_missing, n_classes, narrow
+from querykit._inputs.lazy import is_dataset, with_own_labels
 from querykit._inputs.params import make_rng
-from querykit._inputs.rows import check_same_names, copy_rows, indexable, n_rows, take
+from querykit._inputs.rows import check_same_names, copy_rows, indexable, is_lazy, n_rows, take
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Seed
 from querykit.learners._base import Learner, checked_strategy
 from querykit.models._estimator import FineTuning, FitOptions
-from querykit.models._fitting import fit_in_place
-from querykit.models._pipeline import PipelineAdapter, adapter_of, model_of
+from querykit.models._fitting import fit_in_place, streams
+from querykit.models._pipeline import PipelineAdapter, adapter_of, as_estimator, is_net, model_of
 from querykit.models._semi import check_takes_unlabeled, takes_unlabeled, with_blanks
 from querykit.strategies import UniformEntropyBudget
 
@@ -31,7 +33,7 @@ class LowBudgetLearner(Learner, ClassifierMixin, BaseEstimator):  # type: ignore
 
     Parameters
     ----------
-    estimator : skorch classifier, or a Pipeline that ends in one
+    estimator : torch module, skorch classifier, or a Pipeline that ends in one
         It is cloned. ``nn.CoDIALClassifier`` is the paper's; a net that is not semi-supervised
         trains on the source alone.
     query_strategy : strategy or callable, optional
@@ -70,16 +72,20 @@ class LowBudgetLearner(Learner, ClassifierMixin, BaseEstimator):  # type: ignore
     X_training = y_training = _adapted = _tuned = cast(Any, None)
 
     def adapt(self, X_source: Rows, y_source: Any, X_target: Rows, **fit_params: Any) -> Self:
-        """Train on the labelled source and the unlabelled target, and forget any taught labels."""
+        """Train on the labelled source and the unlabelled target, and forget any taught labels.
+
+        If both are torch Datasets, querykit's own nets read them batch by batch. With
+        ``y_source=None``, a Dataset of (row, label) pairs gives its own labels.
+        """
         self._plan()
-        estimator = clone(self.estimator)
+        estimator = clone(as_estimator(self.estimator))
         check_is_tunable(estimator)
         X, target = indexable(X_source), indexable(X_target)
-        y = _labels(y_source, X, "y_source")
+        y = _labels(with_own_labels(X_source, y_source), X, "y_source")
         _check_domains(X, y, target)
         if takes_unlabeled(model_of(estimator).estimator):
             check_takes_unlabeled(estimator)
-            X, y = concat(X, target), with_blanks(y, n_rows(target))
+            X, y = _joined(estimator, X_source, X_target), with_blanks(y, n_rows(target))
         options = replace(self._options(0), use_all_labels=True, only_blanks_are_missing=True)
         self._adapted = model_of(estimator, fit_in_place(estimator, X, y, options, **fit_params))
         self._tuned = self.X_training = self.y_training = None
@@ -106,7 +112,7 @@ class LowBudgetLearner(Learner, ClassifierMixin, BaseEstimator):  # type: ignore
         Each call starts from the adapted weights, so labels may come in parts. BatchNorm's
         statistics stay as adaptation left them.
         """
-        X = copy_rows(self._checked(X))
+        X, y = copy_rows(self._checked(X)), with_own_labels(X, y)
         y = _labels(y, X, "y")
         if len(y) and self.X_training is not None:
             X, y = concat(self.X_training, X), np.concatenate([self.y_training, y])
@@ -164,7 +170,7 @@ class LowBudgetLearner(Learner, ClassifierMixin, BaseEstimator):  # type: ignore
         )
 
     def _options(self, n_labels: int) -> FitOptions:
-        window = self._window(model_of(self.estimator))
+        window = self._window(model_of(as_estimator(self.estimator)))
         seed = int(make_rng(self.random_state, n_labels).integers(2**63))
         return FitOptions(window, seed=None if self.random_state is None else seed)
 
@@ -178,11 +184,19 @@ class LowBudgetLearner(Learner, ClassifierMixin, BaseEstimator):  # type: ignore
 def check_is_tunable(estimator: Estimator) -> None:
     """Refuse a model that the learner could adapt but not fine-tune."""
     adapter = adapter_of(estimator)
-    if not adapter.offers("net"):
+    if not is_net(adapter.estimator) or not adapter.offers("net"):
         raise ValueError(
             f"LowBudgetLearner fine-tunes a skorch classifier, and {adapter._name()} is none. Use "
             "nn.CoDIALClassifier, alone or at the end of a Pipeline."
         )
+
+
+def _joined(estimator: Estimator, source: Rows, target: Rows) -> Rows:
+    if is_dataset(source) and is_dataset(target) and is_net(estimator):
+        both = sys.modules["torch.utils.data"].ConcatDataset([source, target])
+        if streams(estimator, both):
+            return both
+    return concat(indexable(source), indexable(target))
 
 
 def _labels(y: Any, X: Rows, name: str) -> Array:
@@ -199,6 +213,7 @@ def _check_domains(source: Rows, y: Array, target: Rows) -> None:
         raise ValueError("X_target has no rows, so there is nothing to adapt to.")
     if n_classes(y) < 2:
         raise ValueError(f"The source needs at least two classes, and has {n_classes(y)}.")
+    source, target = (take(X, slice(1)) for X in (source, target))
     _check_shapes(source, target, "The source's rows", "the target's")
     types = [str(rows.dtype) for rows in (source, target) if hasattr(rows, "dtype")]
     if any("int" in name for name in types) and any("float" in name for name in types):
@@ -216,7 +231,7 @@ def _row_shape(X: Rows) -> tuple[int, ...]:
 
 def _check_shapes(known: Rows, new: Rows, name: str, other: str) -> None:
     check_same_names(known, new)
-    ours, theirs = map(_row_shape, (known, new))
+    ours, theirs = map(_row_shape, (known, take(new, slice(1)) if is_lazy(new) else new))
     if ours and theirs and ours != theirs:
         raise ValueError(
             f"{name} have shape {ours}, and {other} {theirs}. Bring them to one shape."

@@ -27,7 +27,14 @@ from querykit.learners._one_bit_questions import ClassList, Question, pair_up
 from querykit.learners._one_bit_training import Lesson, train
 from querykit.models._estimator import FitOptions
 from querykit.models._fitting import predict_with
-from querykit.models._pipeline import PipelineAdapter, adapter_of, has_method, is_net, model_of
+from querykit.models._pipeline import (
+    PipelineAdapter,
+    adapter_of,
+    as_estimator,
+    has_method,
+    is_net,
+    model_of,
+)
 from querykit.models._rollback import rolled_back_on_error
 from querykit.strategies import TopRank
 
@@ -89,7 +96,7 @@ class OneBitLearner(Learner):
         use_noes: bool = True,
         random_state: Seed = None,
     ) -> None:
-        self.estimator = estimator
+        self.estimator = as_estimator(estimator)
         self.X_pool = indexable(X_pool)
         self.budget = budget
         self.full_share = full_share
@@ -98,7 +105,7 @@ class OneBitLearner(Learner):
         )
         self.use_noes = use_noes
         self.random_state = random_state
-        self._adapter = adapter_of(estimator)
+        self._adapter = adapter_of(self.estimator)
         #: How many answers the latest fit knew, or None before the first.
         self._n_trained_on: int | None = None
         self._check_params()

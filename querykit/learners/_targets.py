@@ -240,7 +240,7 @@ def _target_for_default(old: Array | None, y: Any) -> str:
             )
         return "classification"
     logger.warning(
-        "The labels now look like measurements, so the learner goes on with a PoolRegressor. "
+        "The labels now look like measurements, so the learner goes on with a regressor. "
         'Say which they are with target="regression" or target="classification".'
     )
     return "regression"

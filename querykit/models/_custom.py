@@ -69,7 +69,7 @@ class CustomAdapter(EstimatorAdapter):
     def train(self, X: Rows, y: Array, options: FitOptions, **params: Any) -> EstimatorAdapter:
         if overrides(self.estimator, "fit"):
             self.estimator.fit(X, y, **params)
-        return CustomAdapter(self.estimator)
+        return type(self)(self.estimator)
 
     def _sorted(self, output: Any) -> Array:
         """Put the columns in the order of the sorted labels, which scikit-learn's scores assume."""

@@ -97,6 +97,8 @@ class EstimatorAdapter(ModelAdapter):
     has_kernel = knows_classes = False
     #: Whether its own ``predict_proba`` has shape (n, 2, L), as that of skorch has for L labels.
     splits_labels = False
+    #: Whether its features mean something before any fit, and more than the rows do.
+    is_pretrained = False
 
     def __init__(self, estimator: Estimator, window: float | None = None) -> None:
         self.estimator = estimator
@@ -249,6 +251,10 @@ class EstimatorAdapter(ModelAdapter):
         """Train the estimator in place, and return the adapter that describes it now."""
         self.estimator.fit(X, y, **params)
         return type(self)(self.estimator, options.window)
+
+    def before_fit(self) -> "EstimatorAdapter":
+        """Return what gives the features while there are no labels to train on."""
+        return EstimatorAdapter(None)
 
     def weights_kept(self, resume: bool) -> AbstractContextManager[None]:
         """If the block raises, undo what its fits changed inside the estimator's attributes."""

@@ -16,6 +16,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from querykit._inputs.errors import logger
+from querykit._inputs.lazy import is_instance
 from querykit._inputs.rows import check_features, copy_rows, for_estimator, indexable
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.models._adapter import refusal
@@ -25,6 +26,7 @@ from querykit.models._pipeline import (
     ModelOwner,
     PipelineAdapter,
     adapter_of,
+    as_estimator,
     is_net,
     is_search,
     model_of,
@@ -52,7 +54,7 @@ class MetaClassifier(Recorder):
 
     def _model(self) -> PipelineAdapter:
         if not hasattr(self, "estimator_"):
-            return replace(model_of(self.estimator), is_untrained=True)
+            return replace(model_of(as_estimator(self.estimator)), is_untrained=True)
         return model_of(self.estimator_, self._adapter)
 
     @property
@@ -124,7 +126,7 @@ def _fit(
     fit_params: dict[str, Any],
 ) -> EstimatorAdapter:
     # An estimator with copy=False would write to the caller's rows.
-    X = copy_rows(for_estimator(X))
+    X = X if streams(estimator, X) else copy_rows(for_estimator(X))
     adapter = adapter_of(estimator, known)
     if options.window is not None and is_search(adapter.estimator):
         options = _for_search(adapter.estimator, options)
@@ -161,6 +163,12 @@ def _fit(
         estimator.steps = [*twin.steps[:-1], estimator.steps[-1]]
         estimator, twin = estimator.steps[-1][1], twin.steps[-1][1]
     return last.adapter
+
+
+def streams(estimator: Estimator, X: Rows) -> bool:
+    """Tell a Dataset that a net of ours reads batch by batch, so that it need not fit in memory."""
+    is_ours = is_net(estimator) and getattr(estimator, "_semi_supervised", False)
+    return is_ours and is_instance(X, "torch.utils.data", "Dataset")
 
 
 def _for_search(search: Estimator, options: FitOptions) -> FitOptions:

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from querykit._compat import Versioned
+from querykit._inputs.lazy import is_instance
 from querykit._inputs.rows import copy_rows, for_estimator, n_rows, take, to_numpy
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.measures._values import check_values
@@ -220,6 +221,31 @@ def is_net(estimator: Estimator) -> bool:
     return skorch is not None and isinstance(estimator, skorch.NeuralNet)
 
 
+def is_bare_module(estimator: Estimator) -> bool:
+    """Tell a torch module that is no estimator."""
+    methods = ("fit", "predict", "predict_proba", "decision_function")
+    is_module = is_instance(estimator, "torch.nn", "Module")
+    return is_module and not any(hasattr(estimator, name) for name in methods)
+
+
+def as_estimator(model: Any, target: str | None = None) -> Estimator:
+    """Return a net that trains a bare torch module, and any other model as it is."""
+    if not is_bare_module(model):
+        return model
+    from querykit.nn import as_net
+
+    return as_net(model, target or "classification")
+
+
+def as_fitted(model: Any) -> Estimator:
+    """Return an adapter that takes a bare torch module as trained, and any other model as it is."""
+    if not is_bare_module(model):
+        return model
+    from querykit.nn import Recorder
+
+    return Recorder(model)
+
+
 def is_search(estimator: Estimator) -> bool:
     """Tell a hyperparameter search."""
     return hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
@@ -238,7 +264,14 @@ def adapter_of(estimator: Estimator, known: EstimatorAdapter | None = None) -> E
     if known is not None and known.estimator is last:
         return known
     if isinstance(last, ModelAdapter):
-        return CustomAdapter(last)
+        kind: type[CustomAdapter] = getattr(last, "_adapter_type", CustomAdapter)
+        return kind(last)
+    if is_bare_module(last):
+        raise TypeError(
+            f"{type(last).__name__} is a bare torch module, which only a learner or a strategy "
+            "takes by itself. Wrap it in nn.as_net(module), or in nn.Recorder(module) if you "
+            "train it yourself."
+        )
     if isinstance(last, PoolModel):
         return PoolAdapter(last)
     if is_net(last):

@@ -17,7 +17,6 @@ class Snapshots:
 
     def __init__(self, memory_limit: int) -> None:
         self._memory_limit = memory_limit
-        self._bytes_seen = 0
         #: Each snapshot, or its offset in the file, and its size.
         self._entries: list[tuple[Any, int]] = []
         self._file: IO[bytes] | None = None
@@ -25,8 +24,8 @@ class Snapshots:
 
     def append(self, weights: Any, n_bytes: int) -> None:
         """Keep `weights`, which nothing may change afterwards."""
-        self._bytes_seen += n_bytes
-        if self._bytes_seen > self._memory_limit:
+        held = sum(size for each, size in self._entries if not isinstance(each, int))
+        if held + n_bytes > self._memory_limit:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(prefix="querykit-")  # noqa: SIM115
                 weakref.finalize(self, self._file.close)

@@ -15,7 +15,7 @@ from querykit._inputs.types import Array, Estimator, Rows
 from querykit.models._adapter import refusal
 from querykit.models._estimator import FitOptions
 from querykit.models._fitting import MetaClassifier, fit_in_place
-from querykit.models._pipeline import adapter_of, model_of
+from querykit.models._pipeline import adapter_of, as_estimator, is_bare_module, model_of
 from querykit.models._snapshots import DEFAULT_MEMORY_LIMIT
 from querykit.models._window import DEFAULT_WINDOW, check_window
 
@@ -30,8 +30,8 @@ class TrajectoryClassifier(ClassifierMixin, MetaEstimatorMixin, MetaClassifier, 
     Parameters
     ----------
     estimator : estimator
-        A skorch net; an ``MLPClassifier`` or ``SGDClassifier``, which is stepped with
-        ``partial_fit`` ``max_iter`` times; a model with ``staged_predict_proba``, such as
+        A skorch net or torch module; an ``MLPClassifier`` or ``SGDClassifier``, which is stepped
+        with ``partial_fit`` ``max_iter`` times; a model with ``staged_predict_proba``, such as
         gradient boosting; or a Pipeline that ends in one of these.
     window : float or int, default=0.5
         The last epochs to keep: a share of those trained, rounded up, or a count.
@@ -72,7 +72,7 @@ class TrajectoryClassifier(ClassifierMixin, MetaEstimatorMixin, MetaClassifier, 
         check_window(self.window)
         if not (isinstance(self.memory_limit, Real) and self.memory_limit >= 0):
             raise ValueError(f"memory_limit must be a number of bytes, not {self.memory_limit!r}.")
-        if not (model := model_of(self.estimator)).offers("trajectory"):
+        if not (model := model_of(as_estimator(self.estimator))).offers("trajectory"):
             raise refusal(type(self).__name__, "trajectory", model)
         X = indexable(X)
         check_features(self, X, reset=True)
@@ -88,6 +88,8 @@ class TrajectoryClassifier(ClassifierMixin, MetaEstimatorMixin, MetaClassifier, 
         return cast(Self, super().set_params(**params))
 
     def _to_train(self, options: FitOptions) -> Estimator:
+        if is_bare_module(self.estimator):
+            return clone(as_estimator(self.estimator))
         given = adapter_of(self.estimator)
         if getattr(given.estimator, "warm_start", False) or (options.resume and given.embeds):
             if hasattr(self, "estimator_") and "estimator" not in self._changed:
@@ -115,5 +117,5 @@ class TrajectoryClassifier(ClassifierMixin, MetaEstimatorMixin, MetaClassifier, 
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
+        tags.input_tags = get_tags(as_estimator(self.estimator)).input_tags
         return tags

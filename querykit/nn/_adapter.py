@@ -3,7 +3,7 @@
 import copy
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
@@ -15,11 +15,14 @@ from sklearn.metrics import accuracy_score, r2_score
 from skorch import NeuralNet
 from torch import nn
 
+from querykit._inputs.blocks import map_blocks
 from querykit._inputs.errors import NoFeaturesError, logger
 from querykit._inputs.labels import as_labels, narrow
+from querykit._inputs.lazy import is_dataset
 from querykit._inputs.params import make_rng
-from querykit._inputs.rows import n_rows, take, to_numpy
+from querykit._inputs.rows import are_texts, is_lazy, lazily, n_rows, row_width, take, to_numpy
 from querykit._inputs.targets import is_multilabel
+from querykit._inputs.tokens import IDS
 from querykit._inputs.types import Array, Rows
 from querykit.measures._disagreement import DEFAULT_PASSES
 from querykit.measures._stages import MIN_EPOCHS
@@ -29,17 +32,19 @@ from querykit.models._multilabel import per_label
 from querykit.models._snapshots import Snapshots
 from querykit.models._window import LateEpochs, window_length, window_start
 from querykit.nn._classes import Classes, assign_outputs, could_be_outputs
-from querykit.nn._dropout import DropoutMasks, has_dropout_layer
+from querykit.nn._dropout import DropoutMasks, before_training, has_dropout_layer
 from querykit.nn._fine_tuning import fine_tune
-from querykit.nn._inference import Forward, net_input
+from querykit.nn._inference import Forward, loads_plainly, net_input, training_on_logits
 from querykit.nn._modules import evaluating, has_weights, modules_of, replicate
 from querykit.nn._monitor import FitMonitor, Recording
 from querykit.nn._perturbations import as_steps, perturbed
+from querykit.nn._precision import PRECISION
 from querykit.nn._semi_supervised import SemiSupervisedNet
 from querykit.nn._sources import RowSource
 from querykit.nn._training import (
     check_outputs_are_known,
     copied_modules,
+    device_of,
     overridden,
     seeded,
     shallow_copy,
@@ -47,6 +52,7 @@ from querykit.nn._training import (
     validation_split,
     weights_restored_on_error,
 )
+from querykit.nn._transformers import is_pretrained, models_in
 
 _BINARY_LOSSES = (nn.BCEWithLogitsLoss, nn.BCELoss)
 _LABEL_LOSSES = (*_BINARY_LOSSES, nn.MultiLabelSoftMarginLoss)
@@ -54,6 +60,8 @@ _VALUE_LOSSES = (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss, nn.Poisso
 #: Threads share torch's random stream, which perturbations draw from.
 _RNG_LOCK = threading.Lock()
 _VIEW_BLOCK = 256
+#: Texts, and rows that have yet to be read, are predicted in blocks of so many rows or values.
+_MOST_READ_ROWS, _MOST_READ = 8192, 2**24
 
 
 def _has_criterion(net: NeuralNet, *kinds: type) -> bool:
@@ -74,6 +82,14 @@ def net_adapter(net: NeuralNet) -> EstimatorAdapter:
     return OutputsAdapter(net) if is_known else EstimatorAdapter(net)
 
 
+def _is_left_to_skorch(net: NeuralNet, X: Rows) -> bool:
+    """Tell a Dataset that the net loads in its own way, or whose rows are several inputs."""
+    if not is_dataset(X):
+        return False
+    item = X[0] if hasattr(X, "__len__") and len(X) and loads_plainly(net) else []
+    return isinstance(item[0] if isinstance(item, tuple) else item, list | tuple)
+
+
 def _last_width(net: NeuralNet) -> int:
     """Count the outputs of a trained net's last linear layer."""
     parts = net.module_.modules() if net.initialized_ else ()
@@ -91,6 +107,7 @@ class NetAdapter(EstimatorAdapter):
     _n_epochs = 0
     _bulk = False
     _is_threaded = False
+    _precision: Any = None
 
     @property
     def classes_(self) -> Any:
@@ -120,9 +137,17 @@ class NetAdapter(EstimatorAdapter):
 
     def predict_proba(self, X: Rows) -> Array:  # type: ignore[override]
         # A module may keep state during a pass, so threads cannot share one.
-        return self._proba(
-            Forward(self.estimator, X, bulk=self._bulk, own_module=self._is_threaded)
+        if _is_left_to_skorch(self.estimator, X) or not (is_lazy(X := lazily(X)) or are_texts(X)):
+            return self._proba(self._forward(X, own_module=self._is_threaded))
+        size = min(_MOST_READ_ROWS, _MOST_READ // max(1, row_width(X)))
+        return map_blocks(
+            lambda block: self._proba(self._forward(take(X, block), own_module=self._is_threaded)),
+            n_rows(X),
+            size,
         )
+
+    def _forward(self, X: Rows, **options: Any) -> Forward:
+        return Forward(self.estimator, X, bulk=self._bulk, precision=self._precision, **options)
 
     def _proba(self, forward: Forward) -> Array:
         proba = forward.proba()
@@ -152,14 +177,24 @@ class NetAdapter(EstimatorAdapter):
     @contextmanager
     def scoring(self, is_threaded: bool) -> Iterator[EstimatorAdapter]:
         adapter = copy.copy(self)
-        adapter._bulk, adapter._is_threaded = True, is_threaded
+        adapter._bulk, adapter._is_threaded, adapter._precision = True, is_threaded, PRECISION.get()
         # Threads restore torch's random stream in any order, so this has the last word.
         with evaluating(modules_of(self.estimator)):
             yield adapter
         self._n_outputs = adapter._n_outputs
 
     def embed(self, X: Rows) -> Rows:
-        return Forward(self.estimator, X, bulk=self._bulk, own_module=True).penultimate()
+        return self._forward(X, own_module=True).penultimate()
+
+    @property
+    def is_pretrained(self) -> bool:  # type: ignore[override]
+        net = self.estimator
+        return is_pretrained(net.module_ if net.initialized_ else net.module)
+
+    def before_fit(self) -> EstimatorAdapter:
+        if not self.is_pretrained:
+            return super().before_fit()
+        return NetAdapter(before_training(self.estimator, self.estimator.device))
 
     def perturbed_proba(self, X: Rows, perturb: Any, n_views: int, seed: int) -> list[Array]:
         net = self.estimator
@@ -173,7 +208,7 @@ class NetAdapter(EstimatorAdapter):
         blocks = np.array_split(np.arange(len(source)), -(-len(source) // _VIEW_BLOCK))
 
         def view() -> Array:
-            batches = (perturbed(rows.to(net.device), steps) for rows in source.batches(blocks))
+            batches = (perturbed(rows.to(device_of(net)), steps) for rows in source.batches(blocks))
             return np.concatenate([self.predict_proba(rows) for rows in batches])
 
         with _RNG_LOCK, seeded(net, seed):
@@ -181,9 +216,11 @@ class NetAdapter(EstimatorAdapter):
 
     def dropout_passes(self, X: Rows, n_passes: int, seed: int) -> Iterator[Array]:
         """Yield the probabilities under each of `n_passes` draws of the dropout masks."""
-        forward = Forward(self.estimator, X, bulk=self._bulk, own_module=True)
+        forward = self._forward(X, own_module=True, repeats=True)
+        models = models_in(self.estimator.module_)
+        for_tokens = any(model.main_input_name == IDS for model in models)
         for number in range(n_passes):
-            forward.each_batch_in(masks := DropoutMasks(seed, number))
+            forward.each_batch_in(masks := DropoutMasks(seed, number, for_tokens=for_tokens))
             proba = self._proba(forward)
             if not masks.has_dropped:
                 raise ValueError(
@@ -245,9 +282,15 @@ class NetAdapter(EstimatorAdapter):
     def late_epochs(self, X: Rows) -> Iterator[Array]:
         snapshots = self._snapshots
         assert snapshots is not None
-        forward = Forward(self.estimator, X, bulk=self._bulk, own_module=True)
-        for position in snapshots.last_first():
-            forward.module.load_state_dict(snapshots[position])
+        return self.replay(X, snapshots, snapshots.last_first())
+
+    def replay(self, X: Rows, snapshots: Snapshots, positions: Sequence[int]) -> Iterator[Array]:
+        """Yield the probabilities under the weights of each of some snapshots."""
+        forward = None
+        for position in positions:
+            weights = snapshots[position]
+            forward = forward or self._forward(X, own_module=True, loads=weights, repeats=True)
+            forward.load(weights)
             yield self._proba(forward)
 
     def train(self, X: Rows, y: Array, options: FitOptions, **fit_params: Any) -> EstimatorAdapter:
@@ -265,8 +308,15 @@ class NetAdapter(EstimatorAdapter):
                 split = validation_split(
                     net, y, use_all_labels=options.use_all_labels, has_classes=bool(n_outputs)
                 )
-                with monitor.attached(
-                    net, n_epochs, warm_start=True, iterator_train=monitor.loader, train_split=split
+                with (
+                    monitor.attached(
+                        net,
+                        n_epochs,
+                        warm_start=True,
+                        iterator_train=monitor.loader,
+                        train_split=split,
+                    ),
+                    training_on_logits(net),
                 ):
                     net.fit(X, targets, **fit_params)
         if adapter.is_regressor and not np.isfinite(adapter.predict_proba(take(X, slice(2)))).all():

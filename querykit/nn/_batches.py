@@ -1,7 +1,8 @@
 """Turn users' rows into the batches that a module expects."""
 
+import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,13 @@ from torch.utils.data import DataLoader, Subset
 
 from querykit._inputs.blocks import blocks
 from querykit._inputs.rows import n_rows, take, to_numpy
-from querykit._inputs.types import Indices, Rows
+from querykit._inputs.types import Array, Indices, Rows
+from querykit.nn._modules import float_dtype, n_bytes
+from querykit.nn._transformers import token_counts, trimmed
+
+#: The bytes of rows that stay on a device between the passes of a replay.
+_MOST_ON_DEVICE = 2**29
+_SORTED_BATCHES = 8
 
 
 def as_input(X: Rows, dtype: torch.dtype, *, keep_container: bool = False) -> Rows:
@@ -68,9 +75,36 @@ def as_batch(X: Rows, where: Indices | slice, dtype: torch.dtype | None) -> Any:
     return torch.from_numpy(np.array(rows, order="C"))
 
 
-def _collate(dataset: Dataset, dtype: torch.dtype, positions: list[int]) -> list[Any]:
+def model_batch(X: Rows, where: Indices | slice, dtype: torch.dtype, lengths: Array | None) -> Any:
+    """Do :func:`as_batch`. Tokens, which have `lengths`, lose the padding that none needs."""
+    batch = as_batch(X, where, dtype)
+    return batch if lengths is None else trimmed(batch, int(lengths[where].max()))
+
+
+def _collate(
+    dataset: Dataset, dtype: torch.dtype, lengths: Array | None, positions: list[int]
+) -> list[Any]:
     """Index once per batch, where skorch indexes once per row."""
-    return [as_batch(part, np.array(positions), dtype) for part in (dataset.X, dataset.y)]
+    where = np.array(positions)
+    return [model_batch(dataset.X, where, dtype, lengths), as_batch(dataset.y, where, dtype)]
+
+
+@dataclass
+class _ByLength:
+    """Draws batches of texts of like length, which need less than half the padding."""
+
+    lengths: Array
+    size: int
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.lengths) / self.size)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order, lengths = torch.randperm(len(self.lengths)), torch.from_numpy(self.lengths)
+        groups = order.split(_SORTED_BATCHES * self.size)
+        order = torch.cat([rows[lengths[rows].argsort(stable=True)] for rows in groups])
+        batches = order.split(self.size)
+        return (batches[at].tolist() for at in torch.randperm(len(batches)).tolist())
 
 
 @dataclass(eq=False)
@@ -78,7 +112,9 @@ class TrainingLoader:
     """Stands in for ``iterator_train``: faster, and with a size that leaves no unusable batch."""
 
     iterator: Any
-    dtype: torch.dtype
+    module: torch.nn.Module
+    #: Whether it may choose which texts share a batch.
+    groups_by_length: bool
     needs_two_rows: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,30 +133,67 @@ class TrainingLoader:
         whole: Any = dataset.dataset if type(dataset) is Subset else dataset
         is_plain = whole.__class__ is Dataset and is_numeric(whole.X)
         if self.iterator is DataLoader and "collate_fn" not in settings and is_plain:
-            settings["collate_fn"] = partial(_collate, whole, self.dtype)
+            lengths = token_counts(self.module, whole.X)
+            settings["collate_fn"] = partial(_collate, whole, float_dtype(self.module), lengths)
             dataset = range(n) if whole is dataset else dataset.indices
+            is_free = self.groups_by_length and settings.keys() == {"collate_fn", "shuffle"}
+            if lengths is not None and is_free and settings["shuffle"]:
+                batches = _ByLength(lengths[np.asarray(dataset)], batch_size)
+                return DataLoader(dataset, batch_sampler=batches, collate_fn=settings["collate_fn"])
         return self.iterator(dataset, batch_size=batch_size, **settings)
 
 
 class Batches:
     """The batches of numeric rows, to be passed through a module any number of times.
 
-    They are copies until one pass has shown that the module does not write to its input.
+    On the CPU they are copies until one pass has shown that the module does not write to its
+    input. To another device they go once, if they are to be `kept`, and are copied there.
     """
 
-    def __init__(self, X: Rows, size: int, dtype: torch.dtype) -> None:
-        self._X, self._dtype = X, dtype
+    def __init__(
+        self, X: Rows, size: int, module: torch.nn.Module, device: torch.device, kept: bool
+    ) -> None:
+        self._X, self._dtype, self._device = X, float_dtype(module), device
         self._size = size if size > 0 else n_rows(X)
+        self._room = _MOST_ON_DEVICE if kept and device.type != "cpu" else 0
         self._shared: tuple[torch.Tensor, ...] = ()
+        self._moved: list[Any] = []
+        self._lengths = token_counts(module, X) if n_rows(X) else None
+        #: The order of the rows in the batches, if it is not their own.
+        self.order = None if self._lengths is None else np.argsort(-self._lengths, kind="stable")
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._shared) if self._shared else self._copies()
+        if self._device.type != "cpu":
+            return self._on_device()
+        if self._shared:
+            return iter(self._shared)
+        return self._copies() if isinstance(self._X, np.ndarray) else self._fresh(0)
+
+    def _fresh(self, first: int) -> Iterator[Any]:
+        for block in blocks(n_rows(self._X), self._size)[first:]:
+            where = block if self.order is None else self.order[block]
+            batch = model_batch(self._X, where, self._dtype, self._lengths)
+            yield _each(lambda part: part.to(self._device), batch)
 
     def _copies(self) -> Iterator[Any]:
         X = self._X
-        can_share = isinstance(X, np.ndarray) and X.flags.writeable and X.flags.c_contiguous
+        can_share = X.flags.writeable and X.flags.c_contiguous
         for block in blocks(n_rows(X), self._size):
             yield (batch := as_batch(X, block, self._dtype))
             can_share = can_share and np.array_equal(batch.numpy(), X[block])
         if can_share:
             self._shared = torch.split(torch.from_numpy(X), self._size)
+
+    def _on_device(self) -> Iterator[Any]:
+        yield from (_each(torch.clone, batch) for batch in self._moved)
+        for batch in self._fresh(len(self._moved)):
+            self._room -= n_bytes(batch if isinstance(batch, dict) else {"": batch})
+            if self._room > 0:
+                self._moved.append(_each(torch.clone, batch))
+            yield batch
+
+
+def _each(function: Callable[[torch.Tensor], torch.Tensor], batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return {name: _each(function, part) for name, part in batch.items()}
+    return function(batch)

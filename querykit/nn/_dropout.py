@@ -25,11 +25,18 @@ _SATURATION = -1.7580993408473766
 
 def has_dropout_layer(net: NeuralNet) -> bool:
     """Tell whether the net has, or will have once it is initialised, a layer that drops units."""
-    if not net.initialized_:
-        net = shallow_copy(net, device="cpu")
-        with seeded(net, 0), copied_modules(net):
-            net.initialize()
-    return any(isinstance(part, _DropoutNd) and part.p > 0 for part in modules_of(net).modules())
+    module = net.module
+    if net.initialized_ or not isinstance(module, torch.nn.Module) or net.get_params_for("module"):
+        module = modules_of(net if net.initialized_ else before_training(net, "cpu"))
+    return any(isinstance(part, _DropoutNd) and part.p > 0 for part in module.modules())
+
+
+def before_training(net: NeuralNet, device: Any) -> NeuralNet:
+    """Return a copy of the net with its initial weights."""
+    net = shallow_copy(net, device=device, verbose=0)
+    with seeded(net, 0), copied_modules(net):
+        net.initialize()
+    return net
 
 
 class DropoutMasks(TorchFunctionMode):
@@ -37,11 +44,12 @@ class DropoutMasks(TorchFunctionMode):
 
     All rows share the masks, and every block gets the same ones. So a pass is one smaller net, and
     a row's output does not depend on its batch. torch's own random stream is not used.
+    With `for_tokens`, all tokens share them too, since the padding differs between batches.
     """
 
-    def __init__(self, *seed: int) -> None:
+    def __init__(self, *seed: int, for_tokens: bool = False) -> None:
         super().__init__()
-        self._seed = seed
+        self._seed, self._for_tokens = seed, for_tokens
         self.has_dropped = False
 
     def __enter__(self) -> Any:
@@ -65,7 +73,10 @@ class DropoutMasks(TorchFunctionMode):
         if p == 0:
             return x
         self.has_dropped = True
-        sizes = x.shape[1:2] if func in _OF_CHANNELS else x.shape[1:]
+        sizes: tuple[int, ...] = x.shape[1:2] if func in _OF_CHANNELS else x.shape[1:]
+        if self._for_tokens and x.ndim > 2:
+            # Three axes end in the features. With more, they are the heads of an attention.
+            sizes = (1, x.shape[2]) if x.ndim == 3 else x.shape[1:2]
         shape = (1, *sizes, *[1] * (x.ndim - 1 - len(sizes)))
         kept = torch.from_numpy(self._rng.random(shape) >= p).to(x)
         if p == 1:

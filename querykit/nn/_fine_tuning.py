@@ -9,11 +9,12 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from querykit._inputs.types import Array, Rows
 from querykit.models._estimator import FineTuning
-from querykit.nn._inference import net_input
+from querykit.nn._batches import is_numeric, model_batch
+from querykit.nn._inference import net_input, training_on_logits
 from querykit.nn._modules import float_dtype
 from querykit.nn._monitor import Recording
-from querykit.nn._sources import RowSource
-from querykit.nn._training import seeded
+from querykit.nn._training import device_of, seeded
+from querykit.nn._transformers import token_counts
 
 
 def fine_tune(
@@ -25,7 +26,13 @@ def fine_tune(
     recording: Recording | None,
 ) -> None:
     """Train the module that predicts, in place, towards each row's output."""
-    module, source = net.module_, RowSource(net_input(net, X), {}, float_dtype(net.module_))
+    module, X, device = net.module_, net_input(net, X), device_of(net)
+    if not is_numeric(X):
+        raise ValueError(
+            "Fine-tuning takes numbers, and X holds text or rows of different lengths. Pass an "
+            "array, tensor, DataFrame, sparse matrix, Dataset or a dict of these."
+        )
+    dtype, lengths = float_dtype(module), token_counts(module, X)
     weights = [weight for weight in module.parameters() if weight.requires_grad]
     optimizer = torch.optim.Adam(weights, plan.lr, weight_decay=plan.weight_decay)
     schedule = torch.optim.lr_scheduler.StepLR(optimizer, plan.decay_every, gamma=0.1)
@@ -35,12 +42,12 @@ def fine_tune(
         # A few rows, chosen for being unusual, are no sample of the domain.
         if isinstance(layer, _BatchNorm):
             layer.eval()
-    with seeded(net, seed), torch.enable_grad():
+    with seeded(net, seed), torch.enable_grad(), training_on_logits(net):
         for epoch in range(1, plan.max_epochs + 1):
-            batches = np.array_split(rng.permutation(len(outputs)), n_batches)
-            for where, rows in zip(batches, source.batches(batches), strict=True):
+            for where in np.array_split(rng.permutation(len(outputs)), n_batches):
+                rows = model_batch(X, where, dtype, lengths)
                 optimizer.zero_grad()
-                truth = torch.from_numpy(outputs[where]).to(net.device)
+                truth = torch.from_numpy(outputs[where]).to(device)
                 loss = net.get_loss(net.infer(rows), truth, X=rows, training=True)
                 if not math.isfinite(value := loss.item()):
                     raise ValueError(

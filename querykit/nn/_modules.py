@@ -1,7 +1,7 @@
 """Read and copy torch modules without leaving a trace on them."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import CellType, FunctionType
 from typing import Any, TypeAlias, TypeVar
@@ -33,10 +33,13 @@ def float_dtype(module: nn.Module) -> torch.dtype:
     return next(dtypes, torch.get_default_dtype())
 
 
-def copy_weights(module: nn.Module) -> Weights:
-    """Return a copy on the CPU of the parameters and buffers."""
+def copy_weights(module: nn.Module, names: Container[str]) -> Weights:
+    """Return a copy on the CPU of the parameters and buffers that have these names."""
     state = module.state_dict()
-    for name, value in state.items():
+    for name, value in list(state.items()):
+        if name not in names:
+            del state[name]
+            continue
         is_tensor = isinstance(value, torch.Tensor)
         state[name] = value.to("cpu", copy=True) if is_tensor else copy.deepcopy(value)
     return state
@@ -56,11 +59,11 @@ def _dense_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
 
 
 def has_weights(module: nn.Module, weights: Weights) -> bool:
-    """Tell whether the module's tensors are exactly these."""
+    """Tell whether the module has exactly these tensors, among others."""
+    state = module.state_dict()
     return all(
-        name in weights
-        and all(map(_is_same, _dense_parts(value.cpu()), _dense_parts(weights[name])))
-        for name, value in module.state_dict().items()
+        name in state and all(map(_is_same, _dense_parts(state[name].cpu()), _dense_parts(value)))
+        for name, value in weights.items()
         if isinstance(value, torch.Tensor)
     )
 
@@ -75,8 +78,13 @@ def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Hold the module in eval mode, then restore each part's mode and torch's random stream."""
     modes = [(part, part.training) for part in module.modules()]
-    gpus = {weight.device for weight in module.parameters() if weight.is_cuda}
-    with torch.random.fork_rng(devices=gpus), torch.no_grad():
+    devices = {weight.device for weight in module.parameters()}
+    with ExitStack() as stack:
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(torch.random.fork_rng([], device_type="cpu"))
+        for device in devices:
+            if device.type != "cpu" and hasattr(getattr(torch, device.type, None), "get_rng_state"):
+                stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
         module.eval()
         try:
             yield
@@ -101,9 +109,9 @@ def hooked(
         yield
 
 
-def replicate(value: T) -> T:
-    """Return an independent copy of a module, or of a container of modules and tensors."""
-    memo: dict[int, Any] = {}
+def replicate(value: T, shared: Iterable[torch.Tensor] = ()) -> T:
+    """Copy a module, or a container of modules and tensors. Only `shared` tensors stay the same."""
+    memo: dict[int, Any] = {id(tensor): tensor for tensor in shared}
     cells: list[tuple[CellType, CellType]] = []
     for held in _attributes(value, set()):
         if isinstance(held, torch.Tensor) and not held.is_leaf:
@@ -122,6 +130,14 @@ def replicate(value: T) -> T:
         with suppress(ValueError):
             new.cell_contents = memo.get(id(old.cell_contents), old.cell_contents)
     return replica
+
+
+def parameters_but(module: nn.Module, names: Container[str]) -> list[torch.Tensor]:
+    """Return the parameters that have their values, and none of these names in the state."""
+    state = module.state_dict(keep_vars=True)
+    named = {id(value) for name, value in state.items() if name in names}
+    found = (value for value in state.values() if isinstance(value, nn.Parameter))
+    return [value for value in found if id(value) not in named and not is_lazy(value)]
 
 
 def _attributes(value: Any, visited: set[int]) -> Iterator[Any]:

@@ -15,8 +15,9 @@ from querykit.measures._uncertainty import check_proba
 from querykit.models._snapshots import Snapshots
 from querykit.models._window import LateEpochs, window_length, window_start
 from querykit.nn._batches import TrainingLoader
+from querykit.nn._epochs import EpochWeights
 from querykit.nn._inference import Forward
-from querykit.nn._modules import copy_weights, float_dtype, has_weights, hooked, modules_of, n_bytes
+from querykit.nn._modules import hooked, modules_of, n_bytes
 from querykit.nn._training import overridden
 
 
@@ -32,10 +33,13 @@ class Recording:
         self._window = window
         self._skipped = 0 if may_end_earlier else start
         if isinstance(window, LateEpochs):
-            size = n_bytes(modules_of(net).state_dict())
+            trained = {
+                name: each for name, each in net.get_all_learnable_params() if each.requires_grad
+            }
+            size = n_bytes(trained) + n_bytes(dict(modules_of(net).named_buffers()))
             if size * (n_epochs - self._skipped) > memory_limit:
                 self._skipped = n_epochs
-        self._snapshots = Snapshots(memory_limit)
+        self._epochs = EpochWeights(memory_limit)
         self._shapes: list[object] = []
 
     def after_epoch(self, net: NeuralNet, epoch: int) -> None:
@@ -44,25 +48,24 @@ class Recording:
             self._add(net)
 
     def _add(self, net: NeuralNet) -> None:
-        weights = copy_weights(modules_of(net))
-        shapes: list[object] = [getattr(value, "shape", None) for value in weights.values()]
+        module, snapshots = modules_of(net), self._epochs.snapshots
+        state = module.state_dict().items()
+        shapes: list[object] = [(name, getattr(value, "shape", None)) for name, value in state]
         if isinstance(self._window, LateEpochs) and shapes != self._shapes:
             # Weights of another shape could not be loaded, and nobody has asked for a trajectory.
-            self._skipped += len(self._snapshots)
-            self._snapshots.keep(slice(0))
+            self._skipped += len(snapshots)
+            snapshots.keep(slice(0))
         self._shapes = shapes
-        self._snapshots.append(weights, n_bytes(weights))
+        self._epochs.add(module)
 
     def finish(self, net: NeuralNet) -> tuple[Snapshots, int]:
         """Return the window that ends at the weights that predict, and the epochs up to them."""
-        snapshots, module = self._snapshots, modules_of(net)
-        matches = (i for i in reversed(range(len(snapshots))) if has_weights(module, snapshots[i]))
-        final = next(matches, None)
-        if final is None:
+        if (final := self._epochs.last_with(modules_of(net))) is None:
             # Early stopping ends the last epoch before later callbacks hear of it.
             self._add(net)
         else:
-            snapshots.keep(slice(final + 1))
+            self._epochs.snapshots.keep(slice(final + 1))
+        snapshots = self._epochs.snapshots
         n_epochs = self._skipped + len(snapshots)
         snapshots.keep(slice(-window_length(self._window, n_epochs), None))
         return snapshots, n_epochs
@@ -79,7 +82,7 @@ class FitMonitor(Callback):  # type: ignore[misc]
         self._n_outputs = n_outputs
         self._recording = recording
         self._epochs_done = 0
-        self.loader = TrainingLoader(net.iterator_train, float_dtype(net.module_))
+        self.loader = TrainingLoader(net.iterator_train, net.module_, hasattr(net, "min_steps"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A checkpoint that pickles the net in mid-fit must not take querykit along.

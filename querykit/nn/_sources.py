@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, Subset
 
+from querykit._inputs.lazy import labels_in
 from querykit._inputs.rows import n_rows, take
 from querykit._inputs.types import Array, Indices, Rows
 from querykit.nn._batches import as_batch, is_numeric
@@ -33,15 +34,7 @@ class DatasetRows(Dataset[tuple[Any, int]]):
 
     def labels(self) -> list[Any]:
         """Return the second entry of every item."""
-        labels = []
-        for position in range(len(self)):
-            item = self._dataset[position]
-            if not (isinstance(item, tuple | list) and len(item) > 1):
-                raise ValueError(
-                    "With y=None the Dataset must yield (row, label) pairs. Pass the labels as y."
-                )
-            labels.append(item[1].tolist() if hasattr(item[1], "tolist") else item[1])
-        return labels
+        return labels_in(self._dataset)
 
 
 class RowSource:
