@@ -7,6 +7,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from querykit._devices import finish_loading, with_fallback
+
 PICKLE_FORMAT = 2
 #: For each module of an earlier release, where the names that a pickle may hold are now.
 MOVED = {
@@ -69,13 +71,13 @@ def add_moved_modules() -> None:
 
 
 class Versioned:
-    """Writes the format's version into a pickle, and migrates an older one."""
+    """Writes the format's version into a pickle, and loads an older one, or one from a GPU."""
 
     def _read(self) -> None:
         """Stand for a method that format 1 holds in a fitted herding strategy."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format": PICKLE_FORMAT}
+        return with_fallback({**vars(self), "_format": PICKLE_FORMAT}, self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -86,6 +88,7 @@ class Versioned:
                 f"reads up to format {PICKLE_FORMAT}. Upgrade querykit."
             )
         vars(self).update(_from_format_1(state) if version == 1 else state)
+        finish_loading(self)
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score
 
 from querykit._inputs.rows import MOST_INPUTS, SEVERAL_INPUTS, to_numpy
+from querykit._inputs.tensors import without_tensors
 from querykit._inputs.types import Array, Indices
 
 
@@ -13,7 +14,7 @@ def as_labels(y: Any, n_rows: int, *, flatten: bool = True) -> Array:
     """Return a copy of `y` with one entry per row. A scalar or a column becomes flat."""
     if y is None:
         raise ValueError("Training requires y to be passed, but the target y is None.")
-    labels = to_numpy(y)
+    labels = to_numpy(y := without_tensors(y))
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         # numpy would turn the -1 or NaN in a list of strings into text.
         labels = narrow(np.array(y, dtype=object))
@@ -46,9 +47,9 @@ def _is_null(label: Any) -> bool:
 
 def is_blank(answer: Any) -> bool:
     """Tell None, NaN and blank text."""
-    return (
-        not answer.strip() if isinstance(answer, str) else not np.ndim(answer) and _is_null(answer)
-    )
+    if isinstance(answer, str):
+        return not answer.strip()
+    return not np.ndim(answer := without_tensors(answer)) and _is_null(answer)
 
 
 def is_missing(labels: Array, marker: Any = None) -> Array:
@@ -111,7 +112,7 @@ def weights_for_rows(fit_params: dict[str, Any], rows: Indices, n_rows: int) -> 
     """Return `fit_params` for a fit on `rows` alone: sample weights follow their rows."""
     return {
         name: to_numpy(value)[rows]
-        if name.endswith("sample_weight") and np.shape(value) == (n_rows,)
+        if name.endswith("sample_weight") and to_numpy(value).shape == (n_rows,)
         else value
         for name, value in fit_params.items()
     }

@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass
@@ -13,6 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from querykit._compat import Versioned
+from querykit._devices import is_missing
 from querykit._inputs.blocks import progress_bar
 from querykit._inputs.errors import needs_extra
 from querykit._inputs.types import Array
@@ -32,6 +34,18 @@ class Embedder(Versioned, TransformerMixin, BaseEstimator):  # type: ignore[misc
     cache: bool | str | os.PathLike[str] | None = True
     device: Any = None
     progress: bool | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # transformers also takes a GPU's number, and "auto".
+        is_named = str(self.device).startswith(("cuda", "mps", "xpu"))
+        if is_named and is_missing(self.device):
+            warnings.warn(
+                f"There is no {self.device} here, so this {type(self).__name__} will choose a "
+                "device itself.",
+                stacklevel=2,
+            )
+            self.device = None
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Return the embedder, which has nothing to learn."""

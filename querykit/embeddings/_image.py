@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from querykit._inputs.errors import needs_extra
+from querykit._inputs.rows import to_numpy
 from querykit._inputs.types import Array
 from querykit.embeddings._base import Embedder
 from querykit.embeddings._cache import Cache, key_of
@@ -100,7 +101,7 @@ def _decoded(item: Any) -> Any:
     elif isinstance(item, Image.Image):
         image = upright(item.copy())
     else:
-        image = upright(Image.fromarray(_pixels(np.asarray(item))))
+        image = upright(Image.fromarray(_pixels(to_numpy(item))))
     factor = min(image.size) // _SIDE
     return image.reduce(factor) if factor > 1 else image
 

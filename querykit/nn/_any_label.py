@@ -17,10 +17,10 @@ from querykit.nn._classes import Classes, assign_outputs, could_be_outputs
 from querykit.nn._inference import Forward, first_output, net_input
 from querykit.nn._modules import float_dtype
 from querykit.nn._sources import DatasetRows, RowSource
-from querykit.nn._training import check_outputs_are_known, device_of
+from querykit.nn._training import PortableNet, check_outputs_are_known, device_of
 
 
-class AnyLabelNet(NeuralNetClassifier):  # type: ignore[misc]
+class AnyLabelNet(PortableNet, NeuralNetClassifier):  # type: ignore[misc]
     """Matches labels to the module's outputs, and predicts in labels. A subclass trains."""
 
     _output_proba = NeuralNetClassifier.predict_proba

@@ -184,8 +184,7 @@ class MeanTeacherClassifier(SemiSupervisedNet):
             self.module_.eval()
         n_labeled, n_negative, n_unlabeled = batch.sizes
         start = n_labeled + n_negative
-        device = _run.outputs.device
-        rows, where = batch.rows.to(device), batch.positions.to(device)
+        rows, where = batch.rows.to(self.device), batch.positions.to(self.device)
         steps = as_steps(self.perturb)
         if n_unlabeled:
             with torch.no_grad():

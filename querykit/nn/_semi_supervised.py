@@ -22,7 +22,7 @@ from querykit.nn._modules import float_dtype
 from querykit.nn._monitor import FitMonitor, Recording
 from querykit.nn._sources import DatasetRows, MixedBatch, MixedBatches, RowSource
 from querykit.nn._targets import Targets, split_labeled
-from querykit.nn._training import copied_modules, seeded
+from querykit.nn._training import copied_modules, device_of, seeded
 
 
 @dataclass
@@ -188,7 +188,12 @@ class SemiSupervisedNet(AnyLabelNet):
             run = self._plan(source, targets, n_epochs, rng)
             assert self.outputs_ is not None
             monitor = FitMonitor(self, sample, int(self.outputs_.outputs.max()) + 1, _recording)
-            with monitor.attached(self, n_epochs):
+            if isinstance(y, list | tuple):
+                # skorch cannot read a list of tensors, or of numpy's numbers.
+                y = [each.tolist() if hasattr(each, "tolist") else each for each in y]
+            # So that a step may send its batch to self.device.
+            place = {"device": device_of(self)} if self.device is None else {}
+            with monitor.attached(self, n_epochs, **place):
                 super().partial_fit(X, y, _run=run, **fit_params)
             self._check_finite(torch.from_numpy(Forward(self, sample).proba()).sum())
             self._after_fit(source, targets)

@@ -11,11 +11,31 @@ import torch
 from skorch import NeuralNet
 from skorch.dataset import ValidSplit
 
+from querykit._devices import finish_loading, with_fallback
 from querykit._inputs.types import Array
 from querykit.nn._classes import Classes
 from querykit.nn._modules import replicate
 
 _DEFAULT_FOLDS = 5
+
+
+class PortableNet(NeuralNet):  # type: ignore[misc]
+    """A net whose pickle loads without its GPU, and which keeps ``device=None`` in a copy."""
+
+    device: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self.device is None:
+            # skorch would load it on the CPU, with a warning.
+            state.update(device=device_of(self), _has_no_device=True)
+        return with_fallback(state, self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        finish_loading(self)
+        if self.__dict__.pop("_has_no_device", False):
+            self.device = None
 
 
 def shallow_copy(net: NeuralNet, **changes: Any) -> NeuralNet:
