@@ -4,13 +4,15 @@ OLD := .venv-modal/bin
 INSTALL := -m pip install --quiet --no-compile --constraint constraints.txt
 # Each test worker has a core to itself.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+# On their own, since the stand-in for a GPU stays registered in its process.
+DEVICE_TESTS := $(PYTEST) tests/devices
 CORE := bench campaign commands/test_sources.py contract datasets learners measures models selection strategies test_plots.py
 LOWER_BOUNDS := import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 	extras = project['optional-dependencies']; \
 	bounds = project['dependencies'] + extras['bench'] + extras['cli']; \
 	print(*(bound.replace('>=', '==') for bound in bounds), sep='\n')
 
-.PHONY: demo test test-slow test-studio lint docs speed test-modal clean
+.PHONY: demo test test-slow test-gpu test-studio lint docs speed test-modal clean
 
 demo: .venv/.demo
 	$(BIN)/querykit demo
@@ -21,6 +23,13 @@ test: .venv/.dev
 # Pretrained models, studies on real data, scripts, installs, and processes that are killed.
 test-slow: .venv/.dev
 	$(PYTEST) -m slow
+	$(DEVICE_TESTS)
+
+# Without a GPU, the tests run on a stand-in and nothing is timed.
+test-gpu: .venv/.dev
+	$(DEVICE_TESTS)
+	$(BIN)/pytest --quiet -m cuda tests/embeddings
+	$(BIN)/python benchmarks/gpu.py
 
 test-studio: .venv/.dev .venv-studio/.installed
 	LABEL_STUDIO=$(CURDIR)/.venv-studio/bin/label-studio $(BIN)/pytest --quiet tests/commands/test_label_studio.py

@@ -134,12 +134,3 @@ def test_a_failed_or_interrupted_teach_changes_nothing(strategy, warm_start, err
     assert len(learner.estimator.history) == 8
     assert np.array_equal(one_round(learner, X), one_round(untroubled, X))
     assert np.array_equal(learner.predict_proba(X), untroubled.predict_proba(X))
-
-
-@pytest.mark.cuda
-def test_on_a_gpu(strategy):
-    learner = learner_for(strategy, X, y, net(device="cuda", module__batch_norm=True))
-    one_round(learner, X)
-    one_round(learner, torch.tensor(X, device="cuda"))
-    assert next(learner.estimator.module_.parameters()).is_cuda
-    assert learner.score(X, y) > 0.6

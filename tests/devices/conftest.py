@@ -45,14 +45,17 @@ def streams(device):
     return lambda: [each.get_rng_state().tolist() for each in (torch, getattr(torch, device))]
 
 
-@pytest.fixture(params=["tensor", "list", "list with grad"])
+@pytest.fixture(params=["tensor", "list"])
 def on_device(request, device):
-    """A function that puts an array on the device, as one tensor or as a list of its rows."""
+    """A function that puts an array on the device, as one tensor or as a list of its rows.
+
+    Floats require grad, as a module's outputs do.
+    """
 
     def convert(array):
         tensor = torch.tensor(array)
         if tensor.is_floating_point():
-            tensor = tensor.float().requires_grad_("grad" in request.param)
+            tensor = tensor.float().requires_grad_()
         return tensor.to(device) if request.param == "tensor" else list(tensor.to(device))
 
     return convert

@@ -14,7 +14,6 @@ from teachers import N_LABELED, Spy, X, teacher, truth, y
 import querykit as qk
 from querykit import measures, nn
 
-DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 POOL = X[N_LABELED:]
 
 
@@ -57,9 +56,8 @@ def test_the_learner_trains_the_net_as_a_direct_fit_would(labels):
     assert learner.score(X, labels) == direct.score(X, truth)
 
 
-@DEVICES
-def test_alpha_can_change_between_rounds(device):
-    learner = learner_for(watched(device=device), qk.FusedFlipQuery(alpha=0.8))
+def test_alpha_can_change_between_rounds():
+    learner = learner_for(watched(), qk.FusedFlipQuery(alpha=0.8))
     for alpha, params in [(0.8, {}), (0.2, {"alpha": 0.2}), (0.8, {})]:
         expected = measures.fused_vibration(live_trajectory(learner.estimator), alpha=alpha)
         picks, rows, scores = learner.query(POOL, 9, return_metrics=True, **params)
@@ -99,9 +97,8 @@ def test_a_pickled_learner_picks_the_same_rows(strategy):
     assert np.array_equal(twin.query(POOL, 9)[0], learner.query(POOL, 9)[0])
 
 
-@DEVICES
-def test_each_cycle_labels_and_weights_by_the_previous_fits_vibration(fits, device):
-    model = qk.VibrationSelfTraining(watched(device=device), n_cycles=2).fit(X, y)
+def test_each_cycle_labels_and_weights_by_the_previous_fits_vibration(fits):
+    model = qk.VibrationSelfTraining(watched(), n_cycles=2).fit(X, y)
     assert len(fits) == 3
     for cycle, count in enumerate([22, 27]):
         trajectory, fit = fits[cycle]["trajectory"], fits[cycle + 1]

@@ -151,13 +151,12 @@ class FirstOutputLoss(nn.CrossEntropyLoss):
         return super().forward(outputs[0], target)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_k_center_measures_on_the_penultimate_layer(device):
+def test_k_center_measures_on_the_penultimate_layer():
     pool = {"left": X[:, :2], "right": X[:, 2:]}
-    model = net(TwoInputs, criterion=FirstOutputLoss, device=device)
+    model = net(TwoInputs, criterion=FirstOutputLoss)
     learner = qk.ActiveLearner(model, qk.KCenter(), {k: v[:30] for k, v in pool.items()}, y[:30])
     picks, rows = learner.query(pool, 9)
-    features = model.module_.hidden(torch.tensor(X, device=device)).relu().detach().cpu().numpy()
+    features = model.module_.hidden(torch.tensor(X)).relu().detach().cpu().numpy()
     assert picks.tolist() == literal.k_center(features, 9, features[:30])
     assert np.array_equal(rows["left"], X[picks, :2])
 

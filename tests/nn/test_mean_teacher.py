@@ -14,7 +14,6 @@ from teachers import N_LABELED, Spy, X, teacher, truth, y
 import querykit as qk
 from querykit import nn
 
-DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 NOISY = {"module__batch_norm": True, "module__dropout": 0.3}
 
 
@@ -33,13 +32,12 @@ def per_step(net, key):
     return np.array([step[key] for epoch in net.history for step in epoch["batches"]])
 
 
-@DEVICES
-def test_unlabelled_rows_move_the_border_into_the_gap_between_classes(device):
+def test_unlabelled_rows_move_the_border_into_the_gap_between_classes():
     cloud = np.arange(200) % 2
     points = np.random.default_rng(0).normal(3 * cloud[:, None] - 2.5, 0.4)
     # The two labels alone suggest a border at 0.2, which cuts through the second cloud.
     points[:2], labels = [[-1.2], [1.6]], np.r_[0, 1, np.full(198, -1)]
-    net = teacher(torch.nn.Linear, module__in_features=1, module__out_features=2, device=device)
+    net = teacher(torch.nn.Linear, module__in_features=1, module__out_features=2)
     net.set_params(perturb=nn.GaussianNoise(0.3), max_epochs=20)
     semi, supervised = (
         clone(net).set_params(consistency_weight=weight).fit(points, labels).score(points, cloud)
@@ -76,10 +74,9 @@ def test_each_step_descends_the_literal_loss(weighted, n_refused):
         torch.testing.assert_close(weights(students[step + 1]), weights(student) - 0.3 * slope)
 
 
-@DEVICES
-def test_the_teacher_averages_weights_and_statistics_and_copies_counters(device):
+def test_the_teacher_averages_weights_and_statistics_and_copies_counters():
     watch = EachStep(lambda net: net.student_.state_dict())
-    net = teacher(callbacks=[watch], ema_decay=0.5, device=device, **NOISY).fit(X, y)
+    net = teacher(callbacks=[watch], ema_decay=0.5, **NOISY).fit(X, y)
     average, *later = [*watch.seen_, net.student_.state_dict()]
     for step, state in enumerate(later):
         decay = min(0.5, step / (step + 9))
@@ -222,9 +219,8 @@ def test_a_copy_trains_on_exactly_as_the_original(duplicate):
     assert torch.equal(weights(net.partial_fit(X, y).module_), after)
 
 
-@DEVICES
-def test_the_trajectory_is_the_teachers_and_recording_changes_nothing(device):
-    net = teacher(callbacks=[("live", LiveRecorder(X))], max_epochs=6, device=device, **NOISY)
+def test_the_trajectory_is_the_teachers_and_recording_changes_nothing():
+    net = teacher(callbacks=[("live", LiveRecorder(X))], max_epochs=6, **NOISY)
     fitted = qk.TrajectoryClassifier(net).fit(X, y)
     live = dict(fitted.estimator_.callbacks_)["live"].trajectory
     assert np.array_equal(list(fitted.staged_predict_proba(X)), live[3:])

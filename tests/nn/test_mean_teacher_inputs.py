@@ -66,15 +66,6 @@ def test_a_dataset_trains_the_same_net(has_labels):
     assert net.score(rows, truth) == (expected.argmax(axis=1) == truth).mean()
 
 
-@pytest.mark.cuda
-def test_rows_are_perturbed_on_the_nets_device():
-    devices = set()
-    net = teacher(perturb=lambda rows: devices.add(rows.device.type) or rows, device="cuda")
-    for rows in (X, torch.tensor(X), torch.tensor(X, device="cuda")):
-        net.fit(rows, y, unlabeled_weight=np.ones(len(X)), negative_labels=([20], [0]))
-    assert devices == {"cuda"}
-
-
 @pytest.mark.parametrize(
     ("classes", "blank", "settings"),
     [

@@ -44,9 +44,8 @@ def assert_spans(values, low, high):
 
 @EACH
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_each_row_gets_its_own_change_and_the_batch_is_left_alone(perturb, dtype, device):
-    batch = torch.rand(1, 3, 8, 10, dtype=dtype, device=device).repeat(32, 1, 1, 1)
+def test_each_row_gets_its_own_change_and_the_batch_is_left_alone(perturb, dtype):
+    batch = torch.rand(1, 3, 8, 10, dtype=dtype).repeat(32, 1, 1, 1)
     before = batch.clone()
     changed = perturb(batch)
     assert (changed.shape, changed.dtype, changed.device) == (batch.shape, dtype, batch.device)

@@ -11,7 +11,6 @@ import querykit as qk
 X, y = blobs()
 X = X.astype(np.float32)
 NOISY = {"module__batch_norm": True, "module__dropout": 0.3, "iterator_train__shuffle": True}
-DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 
 
 def record(model, labels=y, **settings):
@@ -23,10 +22,9 @@ def record(model, labels=y, **settings):
     return fitted, np.array(list(fitted.staged_predict_proba(X))), live
 
 
-@DEVICES
 @pytest.mark.parametrize("memory_limit", [0, 2**30])
-def test_replay_equals_live_recording(device, memory_limit):
-    fitted, replayed, live = record(net(device=device, **NOISY), memory_limit=memory_limit)
+def test_replay_equals_live_recording(memory_limit):
+    fitted, replayed, live = record(net(**NOISY), memory_limit=memory_limit)
     assert np.array_equal(replayed, live[4:])
     assert not np.allclose(live[4], live[5])
     assert np.array_equal(fitted.predict_proba(X), live[-1])
@@ -34,24 +32,16 @@ def test_replay_equals_live_recording(device, memory_limit):
     np.testing.assert_allclose(scores, qk.measures.fused_vibration(live[4:])[picks], atol=1e-5)
 
 
-@DEVICES
 @pytest.mark.parametrize("split", [{}, {"train_split": None}], ids=["default split", "none"])
-def test_recording_leaves_training_bit_identical(device, split):
+def test_recording_leaves_training_bit_identical(split):
     def train(wrap):
         torch.manual_seed(0)
-        model = wrap(net(device=device, **NOISY, **split)).fit(X, y)
-        streams = [torch.get_rng_state(), *torch.cuda.get_rng_state_all()]
+        model = wrap(net(**NOISY, **split)).fit(X, y)
+        streams = [torch.get_rng_state()]
         return weights(getattr(model, "estimator_", model).module_), *streams
 
     for plain, recorded in zip(train(lambda it: it), train(qk.TrajectoryClassifier), strict=True):
         assert torch.equal(plain, recorded)
-
-
-@pytest.mark.cuda
-def test_snapshots_of_a_gpu_net_live_on_the_cpu():
-    fitted = qk.TrajectoryClassifier(net(device="cuda")).fit(X, y)
-    assert next(fitted.estimator_.module_.parameters()).is_cuda
-    assert {value.device.type for value in fitted._adapter._snapshots[0].values()} == {"cpu"}
 
 
 def overfitting(callback):

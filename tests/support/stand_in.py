@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from types import ModuleType
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 #: Every build of torch can parse this name, as it can "cuda" and "mps".
@@ -83,8 +82,17 @@ class StandInTensor(torch.Tensor):
         return _run(func, args, kwargs or {})
 
 
+def _map(function, value):
+    """Apply `function` to each tensor. torch's tree_map takes longer than most operations."""
+    if isinstance(value, list | tuple):
+        return type(value)([_map(function, each) for each in value])
+    if isinstance(value, dict):
+        return {name: _map(function, each) for name, each in value.items()}
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
 def _run(func, args, kwargs):
-    tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+    _map((tensors := []).append, (args, kwargs))
     if func not in _COPIES:
         checked = [args[0], *args[2:3]] if func.overloadpacket in _INDEXING else tensors
         if any(each.is_cpu and each.ndim for each in checked):
@@ -99,19 +107,17 @@ def _run(func, args, kwargs):
         for log in _logs:
             log.append(tuple(args[1].shape))
     given = {id(getattr(each, "held", each)): each for each in tensors}
-    args, kwargs = tree_map(lambda each: getattr(each, "held", each), (args, kwargs))
+    args, kwargs = _map(lambda each: getattr(each, "held", each), (args, kwargs))
     with _own_stream(torch.Tag.nondeterministic_seeded in func.tags):
         result = func(*args, **kwargs)
 
     def wrap(each):
-        if not isinstance(each, torch.Tensor):
-            return each
         # An operation in place returns what it was given.
         if id(each) in given and func._schema.is_mutable:
             return given[id(each)]
         return StandInTensor(each) if stays else each
 
-    return tree_map(wrap, result)
+    return _map(wrap, result)
 
 
 @contextmanager
