@@ -13,9 +13,10 @@ from querykit.bench import run_study
 
 ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+SLOW_PAGES = ("bench", "embeddings", "own_loop", "transformers")
 #: tests/commands/test_pages.py follows the pages that work on a sample.
 PAGES = [
-    pytest.param(page, marks=[pytest.mark.slow] * (page.stem in ("bench", "embeddings")))
+    pytest.param(page, marks=[pytest.mark.slow] * (page.stem in SLOW_PAGES))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if CODE.search(text := page.read_text("utf-8")) and "\nquerykit sample" not in text
 ]
@@ -37,6 +38,7 @@ def test_a_pages_study_runs(study, data_folder, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.filterwarnings("ignore:'pin_memory' argument is set")
 def test_a_pages_code_runs_and_prints_what_it_says(page, capsys, monkeypatch):
     code = "\n".join(CODE.findall(page.read_text("utf-8")))
     # A module of its own, as a reader's script is, so that its classes can be pickled.

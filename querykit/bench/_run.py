@@ -22,6 +22,7 @@ from querykit.bench._trial import split_cache
 from querykit.bench._workers import Workers, finished, local_workers
 from querykit.datasets import Dataset
 from querykit.datasets._options import target_of_task
+from querykit.models._pipeline import as_estimator
 
 
 def run(
@@ -62,8 +63,8 @@ def run(
     Parameters
     ----------
     estimator : estimator, str or dict
-        A classifier, regressor, Pipeline or skorch net, which is cloned; or a model as in a study
-        file.
+        A classifier, regressor, Pipeline, torch module or skorch net, which is cloned; or a model
+        as in a study file.
     strategies : list or dict
         Strategies, modAL-style functions, or entries as in a study file. A dict's keys are the
         labels. ``RandomQuery`` is added if there is none, and no other `baseline`.
@@ -140,7 +141,7 @@ def run(
     else:
         target = target_of_task(task)
     data = Dataset("data", X, y, X_test, y_test, target=target)
-    tasks = {Task(data, protocol, source): estimator}
+    tasks = {Task(data, protocol, source): as_estimator(estimator, target)}
     study = Study(tasks, arms, baseline, as_seeds(seeds), Path.cwd())
     return _execute(study, out, _workers(n_jobs, n_threads, scheduler), progress)
 
