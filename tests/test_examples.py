@@ -69,6 +69,35 @@ def test_a_script_learns(script, least, data_folder, capsys):
 
 
 @pytest.mark.slow
+def test_the_transformer_script_compares_seven_strategies(
+    data_folder, tmp_path, capsys, monkeypatch
+):
+    from tiny_transformers import text_model
+
+    text_model(tmp_path / "model", n_labels=77)
+    sizes = [
+        "--seeds",
+        "1",
+        "--batch",
+        "8",
+        "--rounds",
+        "1",
+        "--pool",
+        "30",
+        "--test",
+        "20",
+        "--steps",
+        "1",
+    ]
+    folders = ["--model", str(tmp_path / "model"), "--out", str(tmp_path / "out")]
+    monkeypatch.setattr(sys, "argv", ["script", *sizes, *folders])
+    results = runpy.run_path(str(ROOT / "examples" / "banking77_transformer.py"))["results"]
+    assert results.failures.empty
+    assert results.table.groupby("strategy").size().tolist() == [2] * 7
+    assert "Uniform Entropy" in capsys.readouterr().out
+
+
+@pytest.mark.slow
 def test_the_speed_benchmark_agrees_with_the_peers():
     command = [sys.executable, ROOT / "benchmarks" / "speed.py", "--scale", "0.02"]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from querykit._inputs.lazy import LazyRows, is_instance, reader_for
 from querykit._inputs.params import check_fits
+from querykit._inputs.tensors import without_tensors
 from querykit._inputs.types import Array, Estimator, Indices, Rows
 
 #: A list of up to this many arrays may have been meant as a model's several inputs.
@@ -37,12 +38,9 @@ def to_numpy(X: Rows) -> Array:
     """Return dense rows as an array, without a copy where possible. Ragged ones are objects."""
     if type(X) is np.ndarray:
         return X
-    if is_tensor(X):
-        # numpy has no bfloat16.
-        X = (X.float() if str(X.dtype) == "torch.bfloat16" else X).detach().cpu()
-    elif isinstance(X, list | tuple) and X:
+    if isinstance(X := without_tensors(X), list | tuple):
         try:
-            return np.asarray(list(map(to_numpy, X)) if is_tensor(X[0]) else X)
+            return np.asarray(X)
         except ValueError:
             return np.fromiter(X, object)
     return np.asarray(X)
@@ -51,11 +49,6 @@ def to_numpy(X: Rows) -> Array:
 def shape_of(row: Any) -> tuple[int, ...]:
     """Return the shape of one row of a list."""
     return tuple((row if hasattr(row, "shape") else to_numpy(row)).shape)
-
-
-def for_estimator(X: Rows) -> Rows:
-    """Return rows that numpy can read: of all dense containers, a bfloat16 tensor is none."""
-    return to_numpy(X) if str(getattr(X, "dtype", "")) == "torch.bfloat16" else X
 
 
 def _is_dict(X: Rows) -> bool:
@@ -190,6 +183,9 @@ def copy_rows(X: Rows) -> Rows:
         return {key: copy_rows(part) for key, part in X.items()}
     if is_tensor(X):
         return X.detach().clone()
+    if isinstance(X, list | tuple) and X and is_tensor(X[0]):
+        # Each may be part of a graph, or a view that a pickle would store with its whole pool.
+        return type(X)(map(copy_rows, X))
     return X.copy() if hasattr(X, "copy") else copy.copy(X)
 
 

@@ -19,8 +19,8 @@ def are_tokens(X: Rows) -> bool:
 def width_of(X: Rows) -> int | None:
     """Return the length that all rows of tokens have, or None if they differ."""
     ids = X[IDS]
-    if len(shape := getattr(ids, "shape", ())) > 1:
-        return int(shape[1])
+    if getattr(ids, "ndim", 1) > 1:
+        return int(ids.shape[1])
     lengths = set(map(len, ids))
     return None if len(lengths) > 1 else max(lengths, default=0)
 
@@ -53,7 +53,7 @@ def _follows(part: Any, lengths: list[int]) -> bool:
 
 
 def _filled(rows: Sequence[Any], width: int) -> Any:
-    first = rows[0] if _is_tensor(rows[0]) else np.asarray(max(rows, key=len))
+    first: Any = rows[0] if _is_tensor(rows[0]) else np.asarray(max(rows, key=len))
     shape = (len(rows), width, *first.shape[1:])
     table = first.new_zeros(shape) if _is_tensor(first) else np.zeros(shape, first.dtype)
     for place, row in enumerate(rows):

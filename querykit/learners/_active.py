@@ -435,13 +435,13 @@ class ActiveLearner(Predictor, ModalHooks, BaseEstimator):  # type: ignore[misc]
 
     def _use(self, targets: Targets) -> None:
         """Take on a kind of target, unless the model or the strategy cannot serve it."""
-        self._targets, old = targets, self.estimator
+        self._targets = targets
+        old: Any = self.estimator
         kind = PoolRegressor if targets.kind == "regression" else PoolClassifier
-        if old is self._default and is_net(old):
-            from querykit.nn._bare import for_target
-
-            self.estimator = for_target(old, targets.kind or "classification")
-        elif old is self._default and not isinstance(old, kind):
+        is_own = old is self._default
+        if is_own and is_net(old):
+            self.estimator = old._for_target(targets.kind or "classification")
+        elif is_own and not isinstance(old, kind):
             self.estimator = kind(random_state=old.random_state)
             self.estimator._take_pool(old)
         if self.estimator is not old:

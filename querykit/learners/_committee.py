@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score
 from querykit._inputs.labels import as_labels, narrow
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import check_same_names, indexable, n_rows
+from querykit._inputs.tensors import for_numpy
 from querykit._inputs.types import Array, Rows, Seed
 from querykit.learners._active import ActiveLearner
 from querykit.learners._answers import Answers
@@ -271,7 +272,7 @@ class Committee(ClassifierMixin, BaseCommittee):  # type: ignore[misc]
 
     def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of :meth:`predict`."""
-        labels = narrow(as_labels(y, n_rows(X)))
+        labels, sample_weight = narrow(as_labels(y, n_rows(X))), for_numpy(sample_weight)
         return float(accuracy_score(labels, self.predict(X), sample_weight=sample_weight))
 
     @property
@@ -315,3 +316,7 @@ class CommitteeRegressor(RegressorMixin, BaseCommittee):  # type: ignore[misc]
         """Return the members' mean and, with `return_std`, their standard deviation."""
         votes = self.vote(X, **predict_kwargs)
         return (votes.mean(axis=1), votes.std(axis=1)) if return_std else votes.mean(axis=1)
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of :meth:`predict`."""
+        return float(super().score(X, for_numpy(y), for_numpy(sample_weight)))

@@ -18,6 +18,7 @@ from querykit._inputs.errors import logger, rows_at
 from querykit._inputs.labels import as_labels, n_classes, narrow
 from querykit._inputs.params import check_pool_size, make_rng
 from querykit._inputs.rows import check_same_names, copy_rows, indexable, n_rows, take
+from querykit._inputs.tensors import for_numpy
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Seed
 from querykit.learners._answers import Answers
 from querykit.learners._base import Learner, Untrained, few_labels_explained, warn_of_forgetting
@@ -225,7 +226,7 @@ class OneBitLearner(Learner):
         """Return the accuracy."""
         predicted = self.predict(X)
         labels = narrow(as_labels(y, len(predicted)))
-        return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
+        return float(accuracy_score(labels, predicted, sample_weight=for_numpy(sample_weight)))
 
     @property
     def classes_(self) -> Array:

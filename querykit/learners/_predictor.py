@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from querykit._inputs.blocks import map_blocks
 from querykit._inputs.rows import check_same_names, indexable, n_rows, take
 from querykit._inputs.targets import LabelFormat
+from querykit._inputs.tensors import for_numpy
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.learners._base import Learner
 from querykit.learners._targets import Targets
@@ -85,6 +86,7 @@ class Predictor(Learner):
         With several labels a row, it is the share of rows that have them all right.
         """
         self._prepare(X)
+        y, score_kwargs = for_numpy(y), for_numpy(score_kwargs)
         if (label_format := self._own_format()) is None:
             return self._predict("score", X, self._targets.for_score(y), **score_kwargs)
         label_format = label_format.widened(y)

@@ -17,7 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from querykit._inputs.errors import logger
 from querykit._inputs.lazy import is_instance
-from querykit._inputs.rows import check_features, copy_rows, for_estimator, indexable
+from querykit._inputs.rows import check_features, copy_rows, indexable
+from querykit._inputs.tensors import for_estimator
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.models._adapter import refusal
 from querykit.models._estimator import EstimatorAdapter, FitOptions
@@ -126,7 +127,7 @@ def _fit(
     fit_params: dict[str, Any],
 ) -> EstimatorAdapter:
     # An estimator with copy=False would write to the caller's rows.
-    X = X if streams(estimator, X) else copy_rows(for_estimator(X))
+    X = X if streams(estimator, X) else copy_rows(for_estimator(X, estimator))
     adapter = adapter_of(estimator, known)
     if options.window is not None and is_search(adapter.estimator):
         options = _for_search(adapter.estimator, options)

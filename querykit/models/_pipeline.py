@@ -14,7 +14,8 @@ from sklearn.pipeline import Pipeline
 
 from querykit._compat import Versioned
 from querykit._inputs.lazy import is_instance
-from querykit._inputs.rows import copy_rows, for_estimator, n_rows, take, to_numpy
+from querykit._inputs.rows import copy_rows, n_rows, take, to_numpy
+from querykit._inputs.tensors import for_estimator
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.measures._values import check_values
 from querykit.models._adapter import NEEDS, ModelAdapter, refusal
@@ -108,7 +109,7 @@ class PipelineAdapter(ModelAdapter, Versioned):
 
     def protect(self, X: Rows) -> Rows:
         """Return rows that the first step can read and, with ``copy=False``, write to."""
-        X = for_estimator(X)
+        X = for_estimator(X, self.transformers[0] if self.transformers else self.last.estimator)
         return copy_rows(X) if self.transformers else X
 
     def transform(self, X: Rows) -> Rows:
@@ -232,7 +233,7 @@ def as_estimator(model: Any, target: str | None = None) -> Estimator:
     """Return a net that trains a bare torch module, and any other model as it is."""
     if not is_bare_module(model):
         return model
-    from querykit.nn import as_net
+    from querykit.nn._bare import as_net
 
     return as_net(model, target or "classification")
 
@@ -241,7 +242,7 @@ def as_fitted(model: Any) -> Estimator:
     """Return an adapter that takes a bare torch module as trained, and any other model as it is."""
     if not is_bare_module(model):
         return model
-    from querykit.nn import Recorder
+    from querykit.nn._recorder import Recorder
 
     return Recorder(model)
 

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from querykit._inputs.blocks import map_blocks
 from querykit._inputs.rows import indexable, n_rows, take
 from querykit._inputs.targets import as_values, split_targets
+from querykit._inputs.tensors import for_numpy
 from querykit._inputs.types import Array, Indices, Rows, Seed
 from querykit.models._forest import Forest
 from querykit.models._pool import PoolModel
@@ -111,7 +112,7 @@ class PoolRegressor(RegressorMixin, PoolModel):  # type: ignore[misc]
         """Return R² on the rows that have a label."""
         predicted = self.predict(X)
         at, _, values = split_targets(y, len(predicted), "regression", self.missing_label)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[at]
+        weights = None if sample_weight is None else np.asarray(for_numpy(sample_weight))[at]
         return float(r2_score(values, predicted[at], sample_weight=weights))
 
     def _fit(self, X: Rows, y: Any, marker: Any) -> Self:

@@ -1,6 +1,5 @@
 """The classifier that remembers its late epochs."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
@@ -9,8 +8,10 @@ from typing import Any, Self, cast
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 
+from querykit._devices import deep_copy
 from querykit._inputs.labels import as_labels
 from querykit._inputs.rows import check_features, indexable, n_rows
+from querykit._inputs.tensors import for_numpy
 from querykit._inputs.types import Array, Estimator, Rows
 from querykit.models._adapter import refusal
 from querykit.models._estimator import FitOptions
@@ -97,12 +98,16 @@ class TrajectoryClassifier(ClassifierMixin, MetaEstimatorMixin, MetaClassifier, 
                 names = {name.removeprefix("estimator__") for name in self._changed} & set(now)
                 return self.estimator_.set_params(**{name: now[name] for name in names})
             if given.is_fitted():
-                return copy.deepcopy(self.estimator)
+                return deep_copy(self.estimator)
         return clone(self.estimator)
 
     def predict(self, X: Rows) -> Any:
         """Return the final model's label for each row."""
         return self._predict("predict", X)
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """Return the final model's accuracy."""
+        return float(super().score(X, for_numpy(y), for_numpy(sample_weight)))
 
     def predict_proba(self, X: Rows) -> Any:
         """Return the final model's class probabilities."""

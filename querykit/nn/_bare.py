@@ -18,7 +18,7 @@ from querykit._inputs.params import check_count
 from querykit._inputs.rows import to_numpy
 from querykit._inputs.targets import check_target
 from querykit.nn._inference import first_output
-from querykit.nn._training import device_of, shallow_copy
+from querykit.nn._training import PortableNet, device_of, shallow_copy
 from querykit.nn._transformers import is_pretrained, models_in
 
 _COMMON = {
@@ -76,15 +76,6 @@ def as_net(module: nn.Module, target: str = "classification", **settings: Any) -
     return kind(module, **{"criterion": _CRITERIA[target], **_COMMON, **sizes, **settings})
 
 
-def for_target(net: NeuralNet, target: str) -> NeuralNet:
-    """Return a net of :func:`as_net`, or one with its settings for another kind of target."""
-    if target == next((kind for kind, loss in _CRITERIA.items() if net.criterion is loss), target):
-        return net
-    settings = net.get_params(deep=False)
-    del settings["criterion"]
-    return as_net(target=target, **settings)
-
-
 def around(module: nn.Module, target: str, **settings: Any) -> NeuralNet:
     """Return a net that predicts with this very module, as it is now and later."""
     net = as_net(module, target, **settings)
@@ -93,7 +84,7 @@ def around(module: nn.Module, target: str, **settings: Any) -> NeuralNet:
     return shallow_copy(net, module=None, initialized_=True, **parts, **lists)
 
 
-class ModuleNet(NeuralNet):  # type: ignore[misc]
+class ModuleNet(PortableNet):
     """Trains with a warm-up, a falling rate and clipped gradients, and reads any kind of output."""
 
     # skorch takes any attribute for a parameter, unless its name ends in an underscore.
@@ -113,11 +104,13 @@ class ModuleNet(NeuralNet):  # type: ignore[misc]
         super().__init__(module, **kwargs)
         self.min_steps, self.pretrained_lr, self.tokenizer = min_steps, pretrained_lr, tokenizer
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # For a device of None, skorch would load on the CPU too, but warn and stay there.
-        super().__setstate__({**state, "device": state["device"] or "cpu"})
-        if state["device"] is None:
-            self.device = None
+    def _for_target(self, target: str) -> NeuralNet:
+        """Return this net, or one with its settings for another kind of target."""
+        if self.criterion is _CRITERIA[target] or self.criterion not in _CRITERIA.values():
+            return self
+        settings = self.get_params(deep=False)
+        del settings["criterion"]
+        return as_net(target=target, **settings)
 
     def initialize_module(self) -> Self:
         self.output_, self.has_one_logit_ = None, False
@@ -207,7 +200,7 @@ class ModuleClassifier(ModuleNet, NeuralNetClassifier):  # type: ignore[misc]
         elif self.output_ == "softmax":
             output = output.float().clamp(min=1e-30).log()
         if isinstance(self.criterion_, nn.CrossEntropyLoss) and output.shape[1:] in ((), (1,)):
-            vars(self)["has_one_logit_"] = True
+            self.has_one_logit_ = True
             return nn.functional.pad(output.reshape(-1, 1), (1, 0))
         return output
 

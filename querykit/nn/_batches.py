@@ -101,9 +101,9 @@ class _ByLength:
 
     def __iter__(self) -> Iterator[list[int]]:
         order, lengths = torch.randperm(len(self.lengths)), torch.from_numpy(self.lengths)
-        groups = order.split(_SORTED_BATCHES * self.size)
+        groups = torch.split(order, _SORTED_BATCHES * self.size)
         order = torch.cat([rows[lengths[rows].argsort(stable=True)] for rows in groups])
-        batches = order.split(self.size)
+        batches = torch.split(order, self.size)
         return (batches[at].tolist() for at in torch.randperm(len(batches)).tolist())
 
 

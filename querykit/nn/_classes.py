@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from querykit._inputs.rows import to_numpy
 from querykit._inputs.types import Array, Indices
 
 
@@ -20,7 +21,7 @@ class Classes:
     @classmethod
     def in_order(cls, labels: Any) -> "Classes":
         """Give the first label the first output, and so on."""
-        return cls(np.asarray(labels), np.arange(len(labels)))
+        return cls(to_numpy(labels), np.arange(len(labels)))
 
     @property
     def is_identity(self) -> bool:

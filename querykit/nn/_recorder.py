@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from torch import nn
 
 from querykit._compat import Versioned
-from querykit._inputs.rows import indexable
+from querykit._inputs.rows import indexable, to_numpy
 from querykit._inputs.types import Array, Rows
 from querykit.measures._stages import MIN_EPOCHS
 from querykit.models._adapter import ModelAdapter, overrides
@@ -110,7 +109,7 @@ class Recorder(ModelAdapter, Versioned):
     ) -> None:
         check_window(window)
         if classes is not None:
-            self.classes_ = np.asarray(classes)
+            self.classes_ = to_numpy(classes)
         self.target, self.window, self.memory_limit = target or self.target, window, memory_limit
         self._settings = {"iterator_valid__batch_size": batch_size, "tokenizer": tokenizer}
         if module is not None:

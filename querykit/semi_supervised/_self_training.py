@@ -1,10 +1,10 @@
 """Self-training on the rows whose predictions vibrate least."""
 
-import copy
 import math
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
@@ -12,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
+from querykit._devices import deep_copy
 from querykit._inputs.blocks import Chunks
 from querykit._inputs.errors import logger, rows_at
 from querykit._inputs.labels import accuracy_where_labeled, as_labels, is_missing, split_by_label
@@ -20,6 +21,7 @@ from querykit._inputs.rows import check_features, indexable, n_rows, take, to_nu
 from querykit._inputs.types import Array, Estimator, Indices, Rows, Scores, Seed
 from querykit._query import Measure
 from querykit.base import Requirements
+from querykit.measures import fused_vibration
 from querykit.measures._stages import MIN_EPOCHS
 from querykit.models._estimator import EstimatorAdapter, FitOptions
 from querykit.models._fitting import MetaClassifier, fit_in_place, predict_with
@@ -59,8 +61,10 @@ class VibrationSelfTraining(ClassifierMixin, MetaEstimatorMixin, MetaClassifier,
         For a net, the epochs of each cycle, in place of its ``max_epochs``. The epochs of a
         :class:`~querykit.nn.MeanTeacherClassifier` keep the length they had in the first fit, so
         it takes as many steps as it would alone in ``max_epochs + n_cycles * cycle_epochs`` epochs.
-    per_class : bool, default=False
-        Take the share from each predicted class, so that a hard class is not left out.
+    per_class : bool or "equal", default=False
+        Take the share from each predicted class, so that a hard class is not left out. "equal"
+        takes equally many rows from each, or all of a class that has fewer. That keeps a class
+        from growing on its own mistakes, and suits classes of about the same size.
     weighted : bool, default=True
         Weight each unlabelled row's loss by 1 - minmax(score), if the estimator's ``fit`` takes
         ``unlabeled_weight``.
@@ -105,13 +109,23 @@ class VibrationSelfTraining(ClassifierMixin, MetaEstimatorMixin, MetaClassifier,
     growth: float = 0.05
     n_cycles: int = 4
     cycle_epochs: int | None = None
-    per_class: bool = False
+    per_class: bool | Literal["equal"] = False
     weighted: bool = True
     window: float = DEFAULT_WINDOW
     missing_label: Any = -1
     random_state: Seed = None
 
     _semi_supervised = True
+
+    @classmethod
+    def balanced(cls, estimator: Estimator, **changes: Any) -> Self:
+        """Return self-training with the settings for few labels and classes of about one size.
+
+        They are ``per_class="equal"``, fused vibration with ``mu=2``, and 14 cycles, so keep each
+        fit short. `changes` are any other parameters. :doc:`/semi_supervised` shows a net for it.
+        """
+        settings = {"measure": partial(fused_vibration, mu=2), "per_class": "equal", "n_cycles": 14}
+        return cls(estimator, **settings | changes)
 
     def fit(self, X: Rows, y: Any, *, negative_labels: Negatives | None = None) -> Self:
         """Train a clone of the estimator. With no unlabelled rows there are no cycles.
@@ -155,7 +169,9 @@ class VibrationSelfTraining(ClassifierMixin, MetaEstimatorMixin, MetaClassifier,
             with rows_at(unlabeled):
                 scores, predicted = trainer.score_and_predict(pool, measure)
             share = min(1.0, self.share + cycle * self.growth)
-            places = lowest_share(scores, share, predicted if self.per_class else None)
+            groups = predicted if self.per_class else None
+            n_equal = len(np.unique(labels)) if self.per_class == "equal" else None
+            places = lowest_share(scores, share, groups, n_equal)
             places = places[~_is_ruled_out(unlabeled[places], predicted[places], negatives)]
             chosen.append(unlabeled[places])
             pseudo_labels.append(predicted[places])
@@ -187,6 +203,8 @@ class VibrationSelfTraining(ClassifierMixin, MetaEstimatorMixin, MetaClassifier,
         if not (isinstance(self.growth, Real) and 0 <= float(self.growth) <= 1):
             raise ValueError(f"growth must be a share from 0 to 1, not {self.growth!r}.")
         check_count(self.n_cycles, "n_cycles")
+        if isinstance(self.per_class, str) and self.per_class != "equal":
+            raise ValueError(f'per_class must be True, False or "equal", not {self.per_class!r}.')
         if self.cycle_epochs is not None:
             if not (is_count(self.cycle_epochs) and is_net(model.estimator)):
                 raise ValueError(
@@ -229,14 +247,20 @@ class VibrationSelfTraining(ClassifierMixin, MetaEstimatorMixin, MetaClassifier,
         return tags
 
 
-def lowest_share(scores: Scores, share: float, groups: Array | None = None) -> Indices:
-    """Return the positions of the `share` of lowest scores, in each group if any, lowest first."""
+def lowest_share(
+    scores: Scores, share: float, groups: Array | None = None, n_equal: int | None = None
+) -> Indices:
+    """Return the positions of the `share` of lowest scores, in each group if any, lowest first.
+
+    With `n_equal`, every group counts as one of so many equal parts of the rows.
+    """
     order = np.argsort(scores, kind="stable")
     in_order = np.zeros(len(order)) if groups is None else groups[order]
     is_chosen = np.zeros(len(order), dtype=bool)
     for group in np.unique(in_order):
         places = np.flatnonzero(in_order == group)
-        is_chosen[places[: max(1, math.floor(share * len(places) + 0.5))]] = True
+        size = len(order) / n_equal if n_equal else len(places)
+        is_chosen[places[: max(1, math.floor(share * size + 0.5))]] = True
     return order[is_chosen]
 
 
@@ -277,13 +301,13 @@ class _Trainer:
         is_warm = resumes or getattr(given.estimator, "warm_start", False)
         self.adapter: EstimatorAdapter | None = None
         if latest and is_warm and is_net(given.estimator):
-            self.estimator, self.adapter = copy.deepcopy(latest)
+            self.estimator, self.adapter = deep_copy(latest)
             # The latest fit's cycles changed these.
             for name in {"max_epochs", "steps_per_epoch"} & vars(given.estimator).keys():
                 setattr(self._last_step, name, getattr(given.estimator, name))
         else:
             is_pretrained = is_warm and given.is_fitted()
-            self.estimator = copy.deepcopy(estimator) if is_pretrained else clone(estimator)
+            self.estimator = deep_copy(estimator) if is_pretrained else clone(estimator)
             resumes = resumes and is_pretrained
         self._options = replace(
             options, resume=resumes, use_all_labels=True, only_blanks_are_missing=True
