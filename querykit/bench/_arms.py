@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from querykit import strategies
+from querykit import measures, strategies
 from querykit._inputs.errors import NoFeaturesError, logger
 from querykit.base import Batch, Query, QueryStrategy
 from querykit.bench._identity import changed_params, describe
@@ -158,10 +158,22 @@ def _named_arm(entry: Any, folder: Path) -> Arm:
     known = [key for key in keywords_of(kind) if key not in _RESERVED]
     check_keys(settings, [*known, *_ARM_KEYS], name)
     if name != _ONE_BIT:
-        return replace(arm, source=kind(**settings))
+        return replace(arm, source=kind(**with_measure(settings)))
     if "query_strategy" in settings:
         arm = replace(arm, source=_arm(settings.pop("query_strategy"), folder).source)
     return replace(arm, one_bit=settings)
+
+
+def with_measure(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn ``measure = { name = "vibration", mu = 2 }`` into that function with its settings."""
+    if not isinstance(settings.get("measure"), Mapping):
+        return dict(settings)
+    name, keywords = as_table(settings["measure"], "measure")
+    known = {each: getattr(measures, each) for each in measures.__all__}
+    adjustable = [each for each in known if getattr(known[each], "__kwdefaults__", None)]
+    check_name(name, adjustable, "measure with settings")
+    check_keys(keywords, known[name].__kwdefaults__, f"the measure {name!r}")
+    return {**settings, "measure": partial(known[name], **keywords)}
 
 
 def _label_of(strategy: Any) -> str:

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 
 from querykit._inputs.types import Estimator, Rows
-from querykit.bench._arms import label_with
+from querykit.bench._arms import label_with, with_measure
 from querykit.bench._features import Features, has_text, is_images
 from querykit.bench._identity import changed_params, describe
 from querykit.bench._settings import ImportPath, as_table, call, check_keys, check_name, keywords_of
@@ -146,7 +146,9 @@ def model_spec(model: Any, X: Rows, target: str, folder: Path) -> ModelSpec:
         raise ValueError("self_training must be a table of settings, which may be empty: {}.")
     if self_training is not None and target != "classification":
         raise ValueError(f"self_training needs one class per row, not a {target} set. Drop it.")
-    check_keys(self_training or {}, keywords_of(VibrationSelfTraining), "self_training")
+    if self_training is not None:
+        check_keys(self_training, keywords_of(VibrationSelfTraining), "self_training")
+        self_training = with_measure(self_training)
     if is_factory := ":" in name:
         build, form = partial(_from_factory, ImportPath(name, folder, settings)), "raw"
         if "features" not in given and is_images(X):
