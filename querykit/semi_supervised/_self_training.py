@@ -170,7 +170,7 @@ class VibrationSelfTraining(ClassifierMixin, MetaEstimatorMixin, MetaClassifier,
                 scores, predicted = trainer.score_and_predict(pool, measure)
             share = min(1.0, self.share + cycle * self.growth)
             groups = predicted if self.per_class else None
-            n_equal = len(np.unique(labels)) if self.per_class == "equal" else None
+            n_equal = len(np.union1d(labels, predicted)) if self.per_class == "equal" else None
             places = lowest_share(scores, share, groups, n_equal)
             places = places[~_is_ruled_out(unlabeled[places], predicted[places], negatives)]
             chosen.append(unlabeled[places])

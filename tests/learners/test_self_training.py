@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import blobs, mlp, texts
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -109,6 +109,32 @@ def test_per_class_takes_the_share_from_every_predicted_class():
     assert np.array_equal(np.bincount(per_class), np.round(0.2 * np.bincount(predicted)))
 
 
+def test_equal_takes_the_lowest_rows_of_each_class_and_all_of_a_small_one():
+    rows = np.concatenate(
+        [np.flatnonzero(truth == label)[:n] for label, n in enumerate([40, 40, 8])]
+    )
+    few = np.where(np.arange(len(rows)) % 4, -1, truth[rows])
+    first = LogisticRegression().fit(X[rows][few >= 0], few[few >= 0])
+    pool = np.flatnonzero(few < 0)
+    proba = first.predict_proba(X[rows][pool])
+    model = confidence(per_class="equal", share=0.5, n_cycles=1).fit(X[rows], few)
+    # Half of the 66 unlabelled rows, in three parts.
+    assert np.bincount(proba.argmax(axis=1)).min() < 11 < np.bincount(proba.argmax(axis=1)).max()
+    for label in range(3):
+        surest = [i for i in np.argsort(-proba[:, label]) if proba[i].argmax() == label][:11]
+        chosen = model.pseudo_indices_[0][model.pseudo_labels_[0] == label]
+        assert chosen.tolist() == pool[surest].tolist()
+
+
+def test_the_balanced_setting_can_be_changed_cloned_and_pickled():
+    model = clone(qk.VibrationSelfTraining.balanced(mlp(), n_cycles=1, share=0.3)).fit(X, y)
+    model = pickle.loads(pickle.dumps(model))
+    order = np.argsort(measures.fused_vibration(TRAJECTORY, mu=2), kind="stable")
+    predicted = TRAJECTORY[-1].argmax(axis=1)[order]
+    expected = np.concatenate([order[predicted == label][:10] for label in range(3)])
+    assert [set(rows) for rows in model.pseudo_indices_] == [set(UNLABELED[expected])]
+
+
 @pytest.mark.parametrize(
     ("estimator", "measure"),
     [
@@ -172,6 +198,7 @@ def test_a_bad_score_is_reported_at_its_position_in_x():
         ({"share": 20}, "share must be above 0 and at most 1"),
         ({"growth": -0.1}, "growth must be a share"),
         ({"n_cycles": 0}, "n_cycles must be"),
+        ({"per_class": "same"}, 'per_class must be True, False or "equal"'),
         ({"cycle_epochs": 5}, "for a skorch net"),
         ({"window": 0}, "window must be"),
     ],
