@@ -202,6 +202,7 @@ def test_a_committed_study_is_valid(path, monkeypatch):
         return datasets.Dataset(name, images, labels, images, labels)
 
     monkeypatch.setattr(datasets, "load", stand_in)
+    monkeypatch.setattr(datasets, "load_file", lambda path: stand_in(path.stem))
     study = read_study(path)
     assert len(study.arms) > 1
 

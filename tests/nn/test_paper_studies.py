@@ -1,5 +1,6 @@
 """The committed studies of the vibration paper, on less data, for fewer steps and on the CPU."""
 
+import importlib
 import runpy
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import pytest
 from study_files import read, write
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from querykit import VibrationSelfTraining
 from querykit.bench import run_study
+from querykit.bench._arms import with_measure
+from querykit.bench._identity import describe
 from querykit.semi_supervised._self_training import lowest_share
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
@@ -22,7 +26,7 @@ def run_small(study, folder):
     labels = np.arange(15) % 3
     np.savez(folder / "few.npz", x_train=images, y_train=labels, x_test=images, y_test=labels)
     for data in study["data"]:
-        assert data.pop("name") == "cifar10"
+        data.pop("name", None)
         data["path"] = "few.npz"
     write({**study, "seeds": 1}, folder)
     steps = []
@@ -86,11 +90,56 @@ def test_each_cycle_labels_as_many_rows_as_in_the_paper():
 @pytest.mark.slow
 def test_the_small_active_learning_study_has_the_papers_arms_and_runs(tmp_path):
     study = read("cifar10_active")
-    assert study["strategies"] == read("paper_active")["strategies"]
+    assert study["strategies"][:5] == read("paper_active")["strategies"]
     study["model"].update(steps_per_epoch=1, max_epochs=EPOCHS)
-    study.update(data=[{"name": study["data"]["name"]}], initial=6, batch=2, rounds=1)
+    study.update(data=[study["data"]], initial=6, batch=2, rounds=1)
     table, n_steps = run_small(study, tmp_path)
-    assert n_steps == len(table) * EPOCHS == 5 * 2 * EPOCHS
+    assert n_steps == len(table) * EPOCHS == 7 * 2 * EPOCHS
+
+
+@pytest.mark.slow
+def test_every_arm_of_the_study_of_weights_runs(tmp_path):
+    study = read("vibration_weights")
+    study["model"]["max_epochs"] = EPOCHS
+    study.update(data=[{}], initial=6, batch=2, rounds=1, pool_size=15, test_size=15)
+    table, _ = run_small(study, tmp_path)
+    assert table["n_labels"].tolist() == [6, 8] * 7
+
+
+def test_every_arm_of_the_small_self_training_study_has_the_same_steps_and_ramp():
+    study = read("cifar10_self_training")
+    for arm in study["strategies"]:
+        model = study["model"] | arm["model"]
+        n_fits = 1 + model["self_training"].get("n_cycles", 4) if "self_training" in model else 1
+        steps = model["max_epochs"] * model["steps_per_epoch"]
+        assert (n_fits * steps, round(model["rampup"] * steps)) == (1440, 96)
+
+
+def test_the_balanced_setting_is_the_one_that_was_measured():
+    named = describe(VibrationSelfTraining.balanced(None))
+    arms = {arm["label"]: arm["model"] for arm in read("cifar10_self_training")["strategies"]}
+    for label in ("Balanced", "Balanced, own net"):
+        settings = with_measure(arms[label]["self_training"])
+        assert describe(VibrationSelfTraining(None, **settings)) == named
+
+
+@pytest.mark.slow
+def test_the_features_go_on_from_the_last_stored_chunk(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS / "studies")
+    script = importlib.import_module("vibration_data")
+    images, seen = np.arange(2500)[:, None], []
+
+    def embed(chunk):
+        seen.append(chunk[0, 0])
+        if len(seen) == 2:
+            raise KeyboardInterrupt
+        return -chunk
+
+    monkeypatch.setattr(script, "dinov2", embed)
+    with pytest.raises(KeyboardInterrupt):
+        script.embedded(images, tmp_path)
+    assert np.array_equal(script.embedded(images, tmp_path), -images)
+    assert seen == [0, 1000, 1000, 2000]
 
 
 @pytest.fixture(scope="module")
