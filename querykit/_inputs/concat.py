@@ -16,7 +16,7 @@ from querykit._inputs.rows import (
     shape_of,
     to_numpy,
 )
-from querykit._inputs.tokens import IDS, MASK, are_tokens, padded, width_of
+from querykit._inputs.tokens import IDS, MASK, are_tokens, padded, width_of, with_mask
 from querykit._inputs.types import Rows
 
 
@@ -29,7 +29,7 @@ def concat(old: Rows, new: Rows) -> Rows:
             raise ValueError("Either all rows come as a dict or none do. Pass them as before.")
         if are_tokens(old) and n_rows(old) and n_rows(new):
             old, new = _with_one_width(old, new)
-        return {key: concat(part, new[key]) for key, part in old.items()}
+        return {key: concat(part, new[key]) for key, part in old.items() if key in new}
     if isinstance(old, list | tuple):
         if sparse.issparse(new):
             return concat(np.asarray(old), new)
@@ -67,9 +67,13 @@ def concat(old: Rows, new: Rows) -> Rows:
 
 def _with_one_width(old: Rows, new: Rows) -> tuple[Rows, Rows]:
     """Pad tokens, since a tokeniser pads each set of texts only to its own longest."""
-    if isinstance(old[IDS], list) and isinstance(new[IDS], list):
+    # Rows that stand each by itself can join as they are, and may be meant for a collate function.
+    if all(getattr(X[IDS], "ndim", 1) == 1 for X in (old, new)) and (MASK in old) == (MASK in new):
         return old, new
-    if MASK not in old and width_of(old) != width_of(new):
+    if MASK in old or MASK in new:
+        old, new = with_mask(old), with_mask(new)
+    elif width_of(old) != width_of(new):
+        # Without a mask, nothing says which tokens are padding.
         return old, new
     width = max(len(max(X[IDS], key=len)) for X in (old, new))
     return padded(old, width), padded(new, width)

@@ -17,7 +17,7 @@ _DENSE = 0.25
 # Scattered rows of a frame are read in spans of at most this many values.
 _SPAN_VALUES = 2**23
 _PROBED_ROWS = 32
-#: Under these names, a row of tokens or pixels for ``transformers`` carries its own label.
+#: Under these names, a row that is a dict carries its own label.
 LABEL_KEYS = frozenset({"label", "labels", "label_ids"})
 
 
@@ -75,6 +75,14 @@ def is_dataset(X: Rows) -> bool:
     )
 
 
+def is_pair(item: Any) -> bool:
+    """Tell a Dataset's (row, label) from a row that is a list, of numbers or of like rows."""
+    if not (isinstance(item, list) and len(item) == 2):
+        return isinstance(item, tuple)
+    row, label = (getattr(part, "ndim", isinstance(part, list | str | Mapping)) for part in item)
+    return bool(row > label)
+
+
 def with_own_labels(X: Rows, y: Any) -> Any:
     """Return `y`, or in place of None the labels that a Dataset holds."""
     return labels_in(X) if y is None and is_dataset(X) else y
@@ -87,7 +95,7 @@ def labels_in(dataset: Any) -> list[Any]:
         item = dataset[position]
         if isinstance(item, Mapping) and (names := sorted(item.keys() & LABEL_KEYS)):
             label = item[names[-1]]
-        elif isinstance(item, tuple | list) and len(item) > 1:
+        elif is_pair(item) and len(item) > 1:
             label = item[1]
         else:
             raise ValueError(
@@ -114,7 +122,7 @@ class _StoredArray(LazyRows):
 
 
 class _Items(LazyRows):
-    """A Dataset. Of an item that is a tuple, such as (input, label), the first part."""
+    """A Dataset. Of an item such as (input, label), the first part."""
 
     def __init__(self, dataset: Any) -> None:
         is_stream = is_instance(dataset, "torch.utils.data", "IterableDataset")
@@ -133,29 +141,31 @@ class _Items(LazyRows):
 
     def read(self, where: Indices | slice) -> Rows:
         dataset = self._dataset
-        if type(dataset) is sys.modules["torch.utils.data"].TensorDataset:
+        if type(dataset) is getattr(sys.modules.get("torch.utils.data"), "TensorDataset", None):
             return dataset.tensors[0][where]
         positions = range(where.start, where.stop) if isinstance(where, slice) else where.tolist()
         # No rows still have a shape, which only an item can tell.
         items = [dataset[position] for position in positions or range(min(1, len(self)))]
-        inputs = [item[0] if isinstance(item, tuple) else item for item in items]
+        inputs = [item[0] if is_pair(item) else item for item in items]
         return _stack(inputs, len(positions)) if inputs else []
+
+
+def _column(name: Any, values: list[Any], count: int) -> Rows:
+    has_several_labels = name in LABEL_KEYS and len(set(map(np.shape, values))) > 1
+    return values[:count] if has_several_labels else _stack(values, count)
 
 
 def _stack(inputs: list[Any], count: int) -> Rows:
     """Return the first `count` inputs as a tensor, an array, a list of texts or a dict of these."""
     first = inputs[0]
     if isinstance(first, Mapping):
-        if are_tokens(first) or "pixel_values" in first:
-            # So that the pool's labels reach no model, and rows without them can join these.
-            first = {key: None for key in first if key not in LABEL_KEYS}
         if are_tokens(first) and len({len(each[IDS]) for each in inputs}) > 1:
             rows = padded({key: [each[key] for each in inputs] for key in first})
             return {
-                key: _stack(part, count) if isinstance(part, list) else part
+                key: _column(key, part, count) if isinstance(part, list) else part
                 for key, part in rows.items()
             }
-        return {key: _stack([each[key] for each in inputs], count) for key in first}
+        return {key: _column(key, [each[key] for each in inputs], count) for key in first}
     if isinstance(first, str | bytes):
         return inputs[:count]
     is_tensor = is_instance(first, "torch", "Tensor")

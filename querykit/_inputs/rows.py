@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from querykit._inputs.lazy import LazyRows, is_instance, reader_for
+from querykit._inputs.lazy import LABEL_KEYS, LazyRows, is_instance, reader_for
 from querykit._inputs.params import check_fits
 from querykit._inputs.tensors import without_tensors
+from querykit._inputs.tokens import IDS, MASK
 from querykit._inputs.types import Array, Estimator, Indices, Rows
 
 #: A list of up to this many arrays may have been meant as a model's several inputs.
@@ -69,6 +70,10 @@ def lazily(X: Rows) -> Rows:
     if is_instance(X, "pyarrow", "Array", "ChunkedArray"):
         # Models cannot read its items, which are pyarrow's own scalars.
         return list(values) if (values := np.asarray(X)).dtype == object else values
+    if is_instance(X, "datasets.arrow_dataset", "Column"):
+        return X[:]
+    if is_instance(X, "torch.utils.data", "DataLoader"):
+        raise ValueError("A DataLoader has no positions to read by. Pass its dataset instead.")
     is_dask_table = is_instance(X, "dask.dataframe", "DataFrame", "Series")
     if is_dask_table or is_instance(X, "dask.array", "Array"):
         from querykit._inputs.partitioned import partitions_of
@@ -95,7 +100,7 @@ def n_rows(X: Rows) -> int:
     if len(getattr(X, "shape", ())) == 0:
         raise ValueError(
             "X must hold rows: an array, sparse matrix, DataFrame, Series, list, tensor or a dict "
-            f"of these, not {type(X).__name__}. Put a single sample in a list."
+            f"of these, or a Dataset, not {type(X).__name__}. Put a single sample in a list."
         )
     return int(X.shape[0])
 
@@ -220,6 +225,12 @@ def check_same_names(old: Rows, new: Rows) -> None:
     if _are_inputs(new, old):
         raise ValueError(f"X is a list of {len(new)} inputs, not of rows. {SEVERAL_INPUTS}")
     expected, found = column_names(old), column_names(new)
+    if _is_dict(old) and (_is_dict(new) or isinstance(new, LazyRows)) and expected and found:
+        # Taught rows may carry their labels where the pool has none. A mask can be made up.
+        spare = {*LABEL_KEYS, MASK} if IDS in found else LABEL_KEYS
+        expected, found = (
+            [name for name in each if name not in spare] for each in (expected, found)
+        )
     if expected is None or found is None or expected == found:
         return
     missing = [name for name in expected if name not in found]

@@ -31,13 +31,22 @@ def padded(X: Rows, width: int = 0) -> dict[str, Any]:
         return dict(X)
     lengths = list(map(len, X[IDS]))
     width = max([width, *lengths])
-    parts = {MASK: [np.ones(length, np.int64) for length in lengths], **X}
-    if MASK not in X and _is_tensor(X[IDS][0]):
-        parts[MASK] = [ids.new_ones(len(ids)) for ids in X[IDS]]
     return {
         name: _filled(part, width) if _follows(part, lengths) else part
-        for name, part in parts.items()
+        for name, part in with_mask(X).items()
     }
+
+
+def with_mask(X: Rows) -> dict[str, Any]:
+    """Return rows of tokens with their mask, or else with one that hides nothing."""
+    if MASK in X:
+        return dict(X)
+    ids = X[IDS]
+    return {**X, MASK: _ones(ids) if getattr(ids, "ndim", 1) > 1 else list(map(_ones, ids))}
+
+
+def _ones(ids: Any) -> Any:
+    return ids.new_ones(ids.shape) if _is_tensor(ids) else np.ones(np.shape(ids), np.int64)
 
 
 def _is_tensor(row: Any) -> bool:

@@ -30,7 +30,7 @@ from querykit.strategies import AutoQuery
 _FEW_LABELS = 100
 _NOT_CURED = re.compile(
     "contains (NaN|infinity)|could not convert|Invalid parameter|label type|Negative values"
-    "|array with dim|solver does not support|at least two dimensions"
+    "|unexpected argument|array with dim|solver does not support|at least two dimensions"
 )
 _WRAPPERS: dict[Any, str] = {
     "multilabel": "OneVsRestClassifier",
@@ -248,7 +248,8 @@ def few_labels_explained(y: Array, remedy: str, target: str | None = None) -> It
         if in_adapter and not _is_in("sklearn", frames[-1]):
             is_other = not _ASKS_FOR_LABELS.search(str(error))
         fewest, of_what = _fewest(y, target)
-        if not (_is_in("querykit", frames[-1]) or is_other or fewest > _FEW_LABELS):
+        is_other |= any(_is_in(name, frames[-1]) for name in ("querykit", "torch", "transformers"))
+        if not (is_other or fewest > _FEW_LABELS):
             vars(error)["model_message"] = message = str(error).strip()
             error.args = (
                 f"{message}\nThe model may need more labels: {of_what} has "

@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from querykit._inputs.blocks import map_blocks
+from querykit._inputs.lazy import with_own_labels
 from querykit._inputs.rows import check_same_names, indexable, n_rows, take
 from querykit._inputs.targets import LabelFormat
 from querykit._inputs.tensors import for_numpy
@@ -86,7 +87,7 @@ class Predictor(Learner):
         With several labels a row, it is the share of rows that have them all right.
         """
         self._prepare(X)
-        y, score_kwargs = for_numpy(y), for_numpy(score_kwargs)
+        y, score_kwargs = for_numpy(with_own_labels(X, y)), for_numpy(score_kwargs)
         if (label_format := self._own_format()) is None:
             return self._predict("score", X, self._targets.for_score(y), **score_kwargs)
         label_format = label_format.widened(y)

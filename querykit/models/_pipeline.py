@@ -269,9 +269,8 @@ def adapter_of(estimator: Estimator, known: EstimatorAdapter | None = None) -> E
         return kind(last)
     if is_bare_module(last):
         raise TypeError(
-            f"{type(last).__name__} is a bare torch module, which only a learner or a strategy "
-            "takes by itself. Wrap it in nn.as_net(module), or in nn.Recorder(module) if you "
-            "train it yourself."
+            f"{type(last).__name__} is a bare torch module, and an estimator is needed here. "
+            "Wrap it in nn.as_net(module), or in nn.Recorder(module) if you train it yourself."
         )
     if isinstance(last, PoolModel):
         return PoolAdapter(last)

@@ -18,7 +18,7 @@ from torch import nn
 from querykit._inputs.blocks import map_blocks
 from querykit._inputs.errors import NoFeaturesError, logger
 from querykit._inputs.labels import as_labels, narrow
-from querykit._inputs.lazy import is_dataset
+from querykit._inputs.lazy import is_dataset, is_pair
 from querykit._inputs.params import make_rng
 from querykit._inputs.rows import are_texts, is_lazy, lazily, n_rows, row_width, take, to_numpy
 from querykit._inputs.targets import is_multilabel
@@ -52,7 +52,7 @@ from querykit.nn._training import (
     validation_split,
     weights_restored_on_error,
 )
-from querykit.nn._transformers import is_pretrained, models_in
+from querykit.nn._transformers import is_pretrained, label_names, models_in, name_outputs
 
 _BINARY_LOSSES = (nn.BCEWithLogitsLoss, nn.BCELoss)
 _LABEL_LOSSES = (*_BINARY_LOSSES, nn.MultiLabelSoftMarginLoss)
@@ -87,7 +87,7 @@ def _is_left_to_skorch(net: NeuralNet, X: Rows) -> bool:
     if not is_dataset(X):
         return False
     item = X[0] if hasattr(X, "__len__") and len(X) and loads_plainly(net) else []
-    return isinstance(item[0] if isinstance(item, tuple) else item, list | tuple)
+    return isinstance(item[0] if is_pair(item) else item, list | tuple)
 
 
 def _last_width(net: NeuralNet) -> int:
@@ -341,6 +341,7 @@ class NetAdapter(EstimatorAdapter):
         if y.ndim > 1:
             return self._encoded(y), y.shape[1]
         self._classes = self._declared_classes() or (warm or self)._assign(X, y, warm is not None)
+        name_outputs(self.estimator.module_, self._classes.as_dict())
         return self._encoded(y), int(self._classes.outputs.max()) + 1
 
     def _assign(self, X: Rows, y: Array, is_warm: bool) -> Classes:
@@ -348,6 +349,8 @@ class NetAdapter(EstimatorAdapter):
             return int(Forward(self.estimator, take(X, slice(2))).proba().shape[-1])
 
         known = self._classes if is_warm else None
+        if known is None and (names := label_names(self.estimator.module_, y)) is not None:
+            return Classes(np.sort(names), np.argsort(names))
         if is_warm and known is None and could_be_outputs(y) and y.max() < n_outputs():
             # Trained elsewhere, so it knows classes that these labels may not show.
             known = Classes.in_order(np.arange(n_outputs()))

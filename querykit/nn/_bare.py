@@ -1,17 +1,21 @@
 """Turn a bare torch module into a skorch net whose defaults suit few labels."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any, Self
 
 import numpy as np
 import torch
 from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
+from skorch.callbacks import LRScheduler
 from skorch.utils import to_tensor
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
+from torch.utils.data import Subset
 
 from querykit._inputs.errors import logger
 from querykit._inputs.params import check_count
@@ -41,11 +45,15 @@ _CRITERIA = {
     "multilabel": nn.BCEWithLogitsLoss,
     "regression": nn.MSELoss,
 }
-_WARM_UP = 0.1
+_LOSSES = {
+    "multilabel": (nn.BCEWithLogitsLoss,),
+    "regression": (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss),
+}
+_PRETRAINED_LR, _WARM_UP = 1e-4, 0.1
 _SIGMOIDS = (torch.sigmoid, torch.Tensor.sigmoid, torch.special.expit)
 
 
-def as_net(module: nn.Module, target: str = "classification", **settings: Any) -> NeuralNet:
+def as_net(module: nn.Module, target: str | None = None, **settings: Any) -> NeuralNet:
     """Wrap a torch module in a skorch net, with defaults that train well on few labels.
 
     A learner that is given a module calls this itself. Call it to change a setting, or to put the
@@ -56,12 +64,15 @@ def as_net(module: nn.Module, target: str = "classification", **settings: Any) -
     module : torch.nn.Module
         It returns logits, probabilities or, for regression, the values. Models from
         ``transformers`` work too.
-    target : {"classification", "multilabel", "regression"}, default="classification"
+    target : {"classification", "multilabel", "regression"}, optional
+        The default is classification, unless the ``criterion`` is one for another target. A
+        classifier's criterion is handed logits.
     **settings
         Any of skorch's, such as ``max_epochs``, ``lr`` and ``device``, and three more.
         ``min_steps`` is the fewest steps of a fit: with few labels, an epoch passes over them
         several times. ``pretrained_lr`` is the learning rate of the weights that came from
-        ``from_pretrained``. ``tokenizer`` replaces the one that was saved with a text model.
+        ``from_pretrained``: by default 0.0001, or ``lr`` if that is lower. ``tokenizer`` replaces
+        the one that was saved with a text model.
 
     Examples
     --------
@@ -70,10 +81,30 @@ def as_net(module: nn.Module, target: str = "classification", **settings: Any) -
     """
     if not isinstance(module, nn.Module):
         raise TypeError(f"as_net takes a module, such as torch.nn.Linear(4, 3), not {module!r}.")
-    check_target(target or "")
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise TypeError(
+            "TorchScript hides the layers that give features and probabilities. Pass the module "
+            "as it was before torch.jit.script or torch.jit.trace."
+        )
+    check_target(target)
+    loss = settings.get("criterion", _CRITERIA[target or "classification"])
+    loss = loss if isinstance(loss, type) else type(loss)
+    if issubclass(loss, nn.NLLLoss | nn.BCELoss):
+        raise ValueError(
+            f"as_net hands the criterion logits, whatever the module ends in, and {loss.__name__} "
+            "does not take those. Use CrossEntropyLoss or BCEWithLogitsLoss."
+        )
+    shown = (kind for kind, losses in _LOSSES.items() if issubclass(loss, losses))
+    target = target or next(shown, "classification")
+    if target != "regression" and not issubclass(loss, _CRITERIA[target]):
+        # skorch knows what to do with the logits only for torch's own two losses.
+        to_proba = torch.sigmoid if target == "multilabel" else partial(torch.softmax, dim=-1)
+        settings.setdefault("predict_nonlinearity", to_proba)
     kind = ModuleRegressor if target == "regression" else ModuleClassifier
     sizes = _PRETRAINED if is_pretrained(module) else _FROM_SCRATCH
-    return kind(module, **{"criterion": _CRITERIA[target], **_COMMON, **sizes, **settings})
+    net = kind(module, **{"criterion": _CRITERIA[target], **_COMMON, **sizes, **settings})
+    net._validate_params()
+    return net
 
 
 def around(module: nn.Module, target: str, **settings: Any) -> NeuralNet:
@@ -91,13 +122,14 @@ class ModuleNet(PortableNet):
     #: What the module returns, once it has run: "logits", "softmax" or "sigmoid".
     output_: str | None = None
     has_one_logit_ = False
+    weights_: Any = None
 
     def __init__(
         self,
         module: Any,
         *,
         min_steps: int = 1,
-        pretrained_lr: float = 1e-4,
+        pretrained_lr: float | None = None,
         tokenizer: Any = None,
         **kwargs: Any,
     ) -> None:
@@ -126,11 +158,13 @@ class ModuleNet(PortableNet):
         slow = {id(weight) for name, weight in named if "lora_" not in name}
         if slow and groups and groups[-1].keys() == {"params"}:
             rest = groups.pop()["params"]
-            groups += [
-                {"params": [each for each in rest if id(each) not in slow]},
-                {"params": [each for each in rest if id(each) in slow], "lr": self.pretrained_lr},
-            ]
+            old = [each for each in rest if id(each) in slow]
+            groups.append({"params": [each for each in rest if id(each) not in slow]})
+            groups.append({"params": old, "lr": self._low_rate(), "is_pretrained": True})
         return (groups, *args), settings
+
+    def _low_rate(self) -> float:
+        return min(self.lr, _PRETRAINED_LR) if self.pretrained_lr is None else self.pretrained_lr
 
     def _set_training(self, training: bool = True) -> None:
         super()._set_training(training)
@@ -142,8 +176,33 @@ class ModuleNet(PortableNet):
     def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **params: Any) -> Self:
         check_count(self.min_steps, "min_steps")
         self.n_epochs_, self.epochs_done_ = epochs or self.max_epochs, 0
+        # So many steps on a few new rows would make a trained net forget the others.
+        self.epoch_steps_ = 1 if self.history else math.ceil(self.min_steps / self.n_epochs_)
+        self.weights_ = params.pop("sample_weight", None)
+        for group in self.optimizer_.param_groups:
+            # set_params(lr=...) reaches every group.
+            if group.get("is_pretrained") and not self._has_scheduler():
+                group["lr"] = self._low_rate()
         super().fit_loop(X, y, epochs, **params)
+        self._set_training(False)
+        # These take three times the room of the weights, and a further fit warms up again.
+        self.optimizer_.zero_grad()
+        self.optimizer_.state.clear()
         return self
+
+    def _has_scheduler(self) -> bool:
+        return any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)
+
+    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> tuple[Any, Any]:
+        """Send each training row's sample weight, if there are any, along with its label."""
+        train, valid = super().get_split_datasets(X, y, **fit_params)
+        if self.weights_ is None:
+            return train, valid
+        weights = to_numpy(self.weights_).astype(np.float32)
+        if (weights < 0).any() or not weights.any():
+            raise ValueError("sample_weight must not be negative, and not all 0.")
+        whole = self.get_dataset(X, {"y": y, "weight": weights / weights.mean()})
+        return whole if valid is None else Subset(whole, train.indices), valid
 
     def run_single_epoch(
         self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
@@ -153,9 +212,12 @@ class ModuleNet(PortableNet):
 
     def _scheduled(self, loader: Any) -> Iterator[Any]:
         """Yield an epoch's batches, each while the optimiser has the rate of its step."""
-        n_steps = max(len(loader), math.ceil(self.min_steps / self.n_epochs_))
-        # Scaled for this epoch only, so that set_params and schedulers still own the rates.
-        rates = [(group, group["lr"]) for group in self.optimizer_.param_groups]
+        if not len(loader):
+            raise ValueError("drop_last leaves no batch to train on. Lower batch_size.")
+        n_steps = max(len(loader), self.epoch_steps_)
+        # Scaled for this epoch only, so that set_params still owns the rates.
+        groups = [] if self._has_scheduler() else self.optimizer_.param_groups
+        rates = [(group, group["lr"]) for group in groups]
         try:
             for step, batch in enumerate(islice(chain.from_iterable(repeat(loader)), n_steps)):
                 done = (self.epochs_done_ + (step + 0.5) / n_steps) / self.n_epochs_
@@ -181,11 +243,28 @@ class ModuleNet(PortableNet):
         return first_output(super().infer(to_tensor(x, device_of(self)), **fit_params))
 
     def get_loss(self, y_pred: Any, y_true: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().get_loss(y_pred, to_tensor(y_true, y_pred.device), *args, **kwargs)
+        y_true = to_tensor(y_true, y_pred.device)
+        if not isinstance(y_true, dict):
+            return super().get_loss(y_pred, y_true, *args, **kwargs)
+        each_row = copy.copy(self.criterion_)
+        each_row.reduction = "none"
+        losses = each_row(y_pred, y_true["y"])
+        if not losses.ndim:
+            raise ValueError('sample_weight needs a criterion that follows reduction="none".')
+        return (losses.reshape(len(losses), -1).mean(dim=1) * y_true["weight"]).mean()
 
 
 class ModuleClassifier(ModuleNet, NeuralNetClassifier):  # type: ignore[misc]
     """The net of :func:`as_net` for classes, or for several labels a row."""
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Self:
+        if isinstance(getattr(self, "criterion_", None), nn.BCEWithLogitsLoss) and np.ndim(y) == 1:
+            raise ValueError(
+                "BCEWithLogitsLoss is for several labels a row, and these rows have one class "
+                "each. Leave the criterion out: one output serves two classes all the same."
+            )
+        super().partial_fit(X, y, classes, **fit_params)
+        return self
 
     def infer(self, x: Any, **fit_params: Any) -> torch.Tensor:
         """Return logits, also if the module ends in a softmax or sigmoid, or has one output."""

@@ -24,12 +24,18 @@ class EpochWeights:
     def __init__(self, memory_limit: int) -> None:
         self._memory_limit = memory_limit
         self.snapshots = Snapshots(memory_limit)
+        self._layout: object = None
         self._checksums: dict[str, int | None] = {}
         self._first = Snapshots(_FROZEN_IN_MEMORY)
 
     def add(self, module: nn.Module) -> None:
         """Take a snapshot. That draws no random numbers and runs no module."""
         state = module.state_dict(keep_vars=True)
+        shapes = {name: value.shape for name, value in state.items() if _is_dense(value)}
+        if (state.keys(), shapes) != self._layout:
+            # Weights of another layout could not be loaded into the module as it is now.
+            self.snapshots.keep(slice(0))
+        self._layout = set(state), shapes
         if not len(self.snapshots):
             frozen = {name: value for name, value in state.items() if _may_stay(value)}
             self._checksums = {name: _checksum(value) for name, value in frozen.items()}

@@ -1,5 +1,6 @@
 """Run a skorch net forward, fast and without changing it."""
 
+import inspect
 import weakref
 from collections.abc import Container, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -15,7 +16,7 @@ from torch.utils.data import DataLoader
 from torch.utils.data import Dataset as TorchDataset
 
 from querykit._inputs.errors import NoFeaturesError
-from querykit._inputs.lazy import is_dataset
+from querykit._inputs.lazy import LABEL_KEYS, is_dataset
 from querykit._inputs.rows import loaded
 from querykit._inputs.types import Array, Rows
 from querykit.measures._uncertainty import FEW_CLASSES
@@ -46,7 +47,14 @@ def net_input(net: NeuralNet, X: Rows) -> Rows:
     collates = any(f"iterator_{kind}__collate_fn" in vars(net) for kind in ("train", "valid"))
     if net.dataset is Dataset and not collates:
         X = loaded(X, "A net") if is_dataset(X) and not isinstance(X, TorchDataset) else X
-        X = model_rows(net.module_, X, getattr(net, "tokenizer", None))
+        is_ours = hasattr(net, "min_steps")
+        if is_ours and isinstance(X, Mapping):
+            X = {name: part for name, part in X.items() if name not in LABEL_KEYS}
+            taken = inspect.signature(net.module_.forward).parameters.values()
+            is_named = any(each.name in X or each.kind is each.VAR_KEYWORD for each in taken)
+            X = next(iter(X.values())) if len(X) == 1 and not is_named else X
+        prunes = is_ours or _steps_plainly(net)
+        X = model_rows(net.module_, X, getattr(net, "tokenizer", None), prunes)
     tokens = (isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in net.module_.modules())
     if hasattr(X, "columns") and net.dataset is Dataset and not any(tokens):
         # A polars DataFrame has no astype.
@@ -188,16 +196,20 @@ def _at_deciding_token(layer: Any, features: torch.Tensor, logits: torch.Tensor)
 @contextmanager
 def training_on_logits(net: NeuralNet) -> Iterator[None]:
     """Send the block's batches to the module's device, and hand the criterion plain logits."""
-    steps = ("infer", "get_loss", "train_step_single", "validation_step")
-    is_plain = all(getattr(type(net), name).__module__.startswith("skorch.") for name in steps)
     with ExitStack() as stack:
         if net.device is None:
             stack.enter_context(overridden(net, device=device_of(net)))
         # A loss of the user's own may read more of the output.
         has_own_loss = not type(net.criterion_).__module__.startswith("torch.")
-        if is_plain and not has_own_loss and models_in(net.module_):
+        if _steps_plainly(net) and not has_own_loss and models_in(net.module_):
             stack.enter_context(net.module_.register_forward_hook(_keep_logits))
         yield
+
+
+def _steps_plainly(net: NeuralNet) -> bool:
+    """Tell whether the net leaves it to skorch to call the module and the criterion."""
+    steps = ("infer", "get_loss", "train_step_single", "validation_step")
+    return all(getattr(type(net), name).__module__.startswith("skorch.") for name in steps)
 
 
 def _keep_logits(module: nn.Module, args: Any, output: Any) -> Any:

@@ -114,7 +114,9 @@ def replicate(value: T, shared: Iterable[torch.Tensor] = ()) -> T:
     memo: dict[int, Any] = {id(tensor): tensor for tensor in shared}
     cells: list[tuple[CellType, CellType]] = []
     for held in _attributes(value, set()):
-        if isinstance(held, torch.Tensor) and not held.is_leaf:
+        if isinstance(held, nn.UninitializedBuffer):
+            memo[id(held)] = nn.UninitializedBuffer(False, held.device, held.dtype)
+        elif isinstance(held, torch.Tensor) and not held.is_leaf:
             # A stored activation: torch refuses to copy a tensor that is part of a graph.
             memo[id(held)] = held.detach()
         elif isinstance(held, FunctionType) and held.__closure__:
@@ -136,6 +138,10 @@ def parameters_but(module: nn.Module, names: Container[str]) -> list[torch.Tenso
     """Return the parameters that have their values, and none of these names in the state."""
     state = module.state_dict(keep_vars=True)
     named = {id(value) for name, value in state.items() if name in names}
+    for layer in module.modules():
+        # Such as a LoRA layer, which merges its weights in place for evaluation.
+        if type(layer).train is not nn.Module.train:
+            named.update(map(id, layer.parameters(recurse=False)))
     found = (value for value in state.values() if isinstance(value, nn.Parameter))
     return [value for value in found if id(value) not in named and not is_lazy(value)]
 

@@ -40,7 +40,6 @@ class Recording:
             if size * (n_epochs - self._skipped) > memory_limit:
                 self._skipped = n_epochs
         self._epochs = EpochWeights(memory_limit)
-        self._shapes: list[object] = []
 
     def after_epoch(self, net: NeuralNet, epoch: int) -> None:
         """Take note of the weights after this fit's `epoch`, counted from 1."""
@@ -48,15 +47,9 @@ class Recording:
             self._add(net)
 
     def _add(self, net: NeuralNet) -> None:
-        module, snapshots = modules_of(net), self._epochs.snapshots
-        state = module.state_dict().items()
-        shapes: list[object] = [(name, getattr(value, "shape", None)) for name, value in state]
-        if isinstance(self._window, LateEpochs) and shapes != self._shapes:
-            # Weights of another shape could not be loaded, and nobody has asked for a trajectory.
-            self._skipped += len(snapshots)
-            snapshots.keep(slice(0))
-        self._shapes = shapes
-        self._epochs.add(module)
+        n_epochs = self._skipped + len(self._epochs.snapshots) + 1
+        self._epochs.add(modules_of(net))
+        self._skipped = n_epochs - len(self._epochs.snapshots)
 
     def finish(self, net: NeuralNet) -> tuple[Snapshots, int]:
         """Return the window that ends at the weights that predict, and the epochs up to them."""

@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from querykit._compat import Versioned
-from querykit._inputs.rows import indexable, to_numpy
+from querykit._inputs.errors import logger
+from querykit._inputs.rows import indexable, take, to_numpy
 from querykit._inputs.types import Array, Rows
 from querykit.measures._stages import MIN_EPOCHS
 from querykit.models._adapter import ModelAdapter, overrides
 from querykit.models._custom import CustomAdapter
-from querykit.models._estimator import EstimatorAdapter
+from querykit.models._estimator import EstimatorAdapter, FitOptions
 from querykit.models._snapshots import DEFAULT_MEMORY_LIMIT
 from querykit.models._window import DEFAULT_WINDOW, check_window, window_length
 from querykit.nn._adapter import NetAdapter, OutputsAdapter
@@ -21,6 +23,7 @@ from querykit.nn._bare import around
 from querykit.nn._classes import could_be_outputs
 from querykit.nn._epochs import EpochWeights
 from querykit.nn._modules import modules_of
+from querykit.nn._transformers import label_names
 
 #: As many as a learner keeps for the default strategy.
 _AVERAGED_EPOCHS = 8
@@ -34,6 +37,21 @@ class RecorderAdapter(CustomAdapter):
 
     def _why_not(self, need: str) -> str | None:
         return None
+
+    def train(self, X: Rows, y: Array, options: FitOptions, **params: Any) -> EstimatorAdapter:
+        adapter = super().train(X, y, options, **params)
+        if self.estimator.classes_ is None and self.target == "classification":
+            self.estimator.classes_ = label_names(self.estimator.module, y)
+        # The module shows its outputs by answering.
+        self.estimator.predict_proba(take(X, slice(2)))
+        if self.target == "classification":
+            known = adapter.classes_.tolist()
+            for label in (label for label in np.unique(y).tolist() if label not in known):
+                raise ValueError(
+                    f"No output stands for the label {label!r}. List the label of each of the "
+                    "module's outputs in the recorder's classes=."
+                )
+        return adapter
 
     @contextmanager
     def scoring(self, is_threaded: bool) -> Iterator[EstimatorAdapter]:
@@ -81,7 +99,8 @@ class Recorder(ModelAdapter, Versioned):
         It returns logits, probabilities or, for regression, the values. Models from
         ``transformers`` work too. A subclass may leave it out, and call :meth:`start` in ``fit``.
     classes : array-like, optional
-        The label of each output. By default output 3 is label 3.
+        The label of each output. By default output 3 is label 3, or the name that a model from
+        ``transformers`` has for it in ``id2label``.
     target : {"classification", "multilabel", "regression"}, default="classification"
     window : float or int, default=0.5
         The last epochs to keep: a share of those recorded, rounded up, or a count.
@@ -95,6 +114,8 @@ class Recorder(ModelAdapter, Versioned):
 
     _adapter_type = RecorderAdapter
     _net: NetAdapter | None = None
+    # For a subclass whose constructor does not call this one.
+    window, memory_limit, batch_size, tokenizer = DEFAULT_WINDOW, DEFAULT_MEMORY_LIMIT, 64, None
 
     def __init__(
         self,
@@ -111,7 +132,7 @@ class Recorder(ModelAdapter, Versioned):
         if classes is not None:
             self.classes_ = to_numpy(classes)
         self.target, self.window, self.memory_limit = target or self.target, window, memory_limit
-        self._settings = {"iterator_valid__batch_size": batch_size, "tokenizer": tokenizer}
+        self.batch_size, self.tokenizer = batch_size, tokenizer
         if module is not None:
             self.start(module)
         elif not overrides(self, "fit"):
@@ -119,14 +140,25 @@ class Recorder(ModelAdapter, Versioned):
 
     def start(self, module: nn.Module) -> None:
         """Follow this module from now on, and forget the epochs so far."""
-        net = around(module, self.target, **self._settings)
+        net = around(
+            module,
+            self.target,
+            tokenizer=self.tokenizer,
+            iterator_valid__batch_size=self.batch_size,
+        )
         self._net = NetAdapter(net) if self.target == "classification" else OutputsAdapter(net)
         vars(self._net)["_target"] = self.target
         self._epochs, self._n_epochs = EpochWeights(self.memory_limit), 0
 
     def record(self) -> None:
         """Keep the weights that train, as they are now. Call it at the end of each epoch."""
-        self._epochs.add(modules_of(self._started().estimator))
+        module = modules_of(self._started().estimator)
+        if self._n_epochs == 1 and self._epochs.last_with(module) is not None:
+            logger.warning(
+                "The module's weights have not changed since the last record(). Give the recorder "
+                "the very module that you train, and not a copy."
+            )
+        self._epochs.add(module)
         self._n_epochs += 1
         self._epochs.snapshots.keep(slice(-window_length(self.window, self._n_epochs), None))
 
@@ -171,7 +203,8 @@ class Recorder(ModelAdapter, Versioned):
 
     def _last_recorded(self) -> int | None:
         """Return the snapshot that has the present weights. A loop may end on its best epoch."""
-        return self._epochs.last_with(modules_of(self._started().estimator))
+        module = modules_of(self._started().estimator)
+        return self._epochs.last_with(module)
 
     def _trajectory(self) -> range:
         last = self._last_recorded()
@@ -179,6 +212,13 @@ class Recorder(ModelAdapter, Versioned):
             raise ValueError(
                 "The module's weights are those of no recorded epoch. Call record() after each "
                 "epoch, the last one too. If you load the best epoch at the end, set window=1.0."
+            )
+        epoch = None if last is None else self._n_epochs - len(self._epochs.snapshots) + last + 1
+        if epoch is not None and epoch < min(MIN_EPOCHS, self._n_epochs):
+            raise ValueError(
+                f"The module has the weights of epoch {epoch} again, and a trajectory needs "
+                f"{MIN_EPOCHS} epochs up to those. Keep the last epoch's weights, or use a "
+                "strategy that needs no trajectory."
             )
         if last is None or last + 1 < MIN_EPOCHS:
             raise ValueError(

@@ -14,7 +14,7 @@ from querykit._inputs.concat import concat
 from querykit._inputs.errors import refuse_rows
 from querykit._inputs.labels import is_blank
 from querykit._inputs.lazy import LABEL_KEYS, is_dataset, is_instance
-from querykit._inputs.rows import are_texts, n_rows, to_numpy
+from querykit._inputs.rows import are_texts, n_rows, take, to_numpy
 from querykit._inputs.tokens import IDS, MASK, are_tokens, padded
 from querykit._inputs.types import Array, Rows
 
@@ -42,6 +42,27 @@ def is_pretrained(module: Any) -> bool:
     return any(model.config.name_or_path for model in models_in(module))
 
 
+def label_names(module: nn.Module, y: Array) -> Array | None:
+    """Return the name of each output in the model's ``id2label``, if all labels are among them."""
+    model = as_transformers(module)
+    named = {} if model is None else model.config.id2label or {}
+    names = [named[output] for output in sorted(named)]
+    are_known = set(np.ravel(y).tolist()) <= set(names) and len(set(names)) == len(names)
+    return np.array(names) if names and are_known else None
+
+
+def name_outputs(module: nn.Module, outputs: dict[Any, int]) -> None:
+    """Write labels that are no output numbers into the settings that are saved with a model."""
+    model = as_transformers(module)
+    if model is None or all(label == output for label, output in outputs.items()):
+        return
+    names = {output: f"LABEL_{output}" for output in range(model.config.num_labels)}
+    names |= {output: str(label) for label, output in outputs.items()}
+    if len(names) == model.config.num_labels:
+        model.config.id2label = names
+        model.config.label2id = {name: output for output, name in names.items()}
+
+
 def logits_of(output: Any) -> Any:
     """Return the logits if the output holds them by name, and else the output."""
     if not isinstance(output, Mapping):
@@ -54,43 +75,87 @@ def logits_of(output: Any) -> Any:
     return output["logits"]
 
 
-def model_rows(module: nn.Module, X: Rows, tokenizer: Any = None) -> Rows:
-    """Return texts as tokens, tokens padded, and only the entries that the model takes."""
+def model_rows(module: nn.Module, X: Rows, tokenizer: Any, prunes: bool) -> Rows:
+    """Return texts as tokens, and tokens padded as the model expects.
+
+    With `prunes`, a model that reads the rows itself gets only the entries that it takes.
+    """
     model = as_transformers(module)
-    if model is not None and not (isinstance(X, Mapping) or is_dataset(X)) and n_rows(X):
+    if model is not None and not is_dataset(X) and n_rows(X):
         X = _as_dict(model, X, tokenizer)
+    if _is_stock(model) and not is_dataset(X):
+        X = _checked_inputs(model, X)
     if are_tokens(X):
         X = padded(X)
-    if model is None or not isinstance(X, Mapping):
+        for inner in models_in(module)[:1] if MASK in X else ():
+            X = _with_own_padding(inner.config, X)
+    if not (prunes and _is_stock(model) and isinstance(X, Mapping)):
         return X
-    taken = inspect.signature(model.forward).parameters.keys() - LABEL_KEYS
     if model.main_input_name == IDS and X.keys().isdisjoint({IDS, "inputs_embeds"}):
         raise ValueError(
             f"{type(model).__name__} takes {IDS}, and the rows have {list(X)}. Pass a list of "
             "texts, or what the tokeniser returns."
         )
-    rows = {name: part for name, part in X.items() if name in taken}
-    pad = getattr(model.config, "pad_token_id", None)
-    if pad and IDS in rows and MASK in rows:
-        # Some models find the end of a text by this token, and not by the mask.
-        ids, mask = rows[IDS], rows[MASK]
-        rows[IDS] = (
-            ids.masked_fill(torch.as_tensor(mask, device=ids.device) == 0, pad)
-            if torch.is_tensor(ids)
-            else np.where(to_numpy(mask), ids, pad)
+    taken = inspect.signature(model.forward).parameters.keys() - LABEL_KEYS
+    return {name: part for name, part in X.items() if name in taken}
+
+
+def _checked_inputs(model: Any, X: Rows) -> Rows:
+    """Refuse raw pixels, and take off the axis that a processor puts before a single row."""
+    name = model.main_input_name
+    main = X.get(name) if isinstance(X, Mapping) else X
+    has_pixels = name == "pixel_values" and main is not None
+    if has_pixels and to_numpy(take(main, slice(1))).dtype.kind in "iuO":
+        raise ValueError(
+            f"{type(model).__name__} takes normalised floats, and these are raw images. Pass "
+            "them through the model's AutoImageProcessor first."
         )
-    return rows
+    shape: Any = getattr(main, "shape", ())
+    if len(shape) != {IDS: 3, "pixel_values": 5}.get(name) or shape[1] != 1:
+        return X
+    if not isinstance(X, Mapping):
+        return X[:, 0]
+    return {key: part[:, 0] if getattr(part, "ndim", 0) > 2 else part for key, part in X.items()}
+
+
+def _is_stock(model: Any) -> bool:
+    """Tell a model whose ``forward`` is the library's, and not that of a user's subclass."""
+    return model is not None and type(model).forward.__module__.startswith("transformers")
+
+
+def _with_own_padding(config: Any, X: dict[str, Any]) -> dict[str, Any]:
+    ids, mask = to_numpy(X[IDS]), to_numpy(X[MASK])
+    if ids.shape != mask.shape or ids.ndim != 2:
+        return X
+    pad = getattr(config, "pad_token_id", None)
+    if pad and (ids[mask == 0] != pad).any():
+        # Some models find the end of a text by this token, and not by the mask.
+        X = {**X, IDS: np.where(mask, ids, pad)}
+    if getattr(config, "summary_type", None) == "last" and not mask[:, -1].all():
+        # XLNet answers from the last position, so its padding goes first.
+        order = np.argsort(mask != 0, axis=1, kind="stable")
+        alike = (name for name, part in X.items() if getattr(part, "shape", ()) == ids.shape)
+        X = X | {name: np.take_along_axis(to_numpy(X[name]), order, 1) for name in alike}
+    return X
 
 
 def _as_dict(model: Any, X: Rows, tokenizer: Any) -> Rows:
     """Turn texts, or a dict for each row, into one dict. Other rows stay as they are."""
+    if isinstance(X, Mapping):
+        if model.main_input_name != IDS or IDS in X:
+            return X
+        texts = [part for name, part in X.items() if name not in LABEL_KEYS and are_texts(part)]
+        if len(texts) != 1:
+            return X
+        X = texts[0]
     if model.main_input_name == IDS and getattr(X, "shape", ())[1:] == (1,):
         column = to_numpy(X)[:, 0]
         X = column if are_texts(column) else X
     if getattr(X, "ndim", 1) != 1:
         return X
     if isinstance(first := next(iter(X)), Mapping):
-        return {name: [row[name] for row in X] for name in first if name not in LABEL_KEYS}
+        columns = {name: [row[name] for row in X] for name in first if name not in LABEL_KEYS}
+        return _as_dict(model, columns, tokenizer)
     is_text = [isinstance(row, str) for row in X]
     if not (any(is_text) or all(map(is_blank, X))):
         return X
@@ -119,6 +184,10 @@ def _own_tokenizer(name: str) -> Any:
 
 def _tokens(model: Any, texts: list[str], tokenizer: Any) -> Rows:
     limit = getattr(model.config, "max_position_embeddings", 0)
+    # RoBERTa counts its positions from after its padding token.
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    if (first := getattr(table, "padding_idx", None)) is not None:
+        limit -= first + 1
     limit = min(tokenizer.model_max_length, limit if limit > 0 else _PLAIN_LIMIT)
 
     def encode(block: slice) -> dict[str, Array]:
@@ -132,7 +201,7 @@ def _tokens(model: Any, texts: list[str], tokenizer: Any) -> Rows:
 
 def token_counts(module: nn.Module, X: Rows) -> Array | None:
     """Return where each row's last token stands, if the module ignores the padding after it."""
-    if not (are_tokens(X) and MASK in X and as_transformers(module) is not None):
+    if not (are_tokens(X) and MASK in X and _is_stock(as_transformers(module))):
         return None
     mask = to_numpy(X[MASK])
     return mask.shape[1] - (mask[:, ::-1] != 0).argmax(axis=1) if mask.ndim == 2 else None

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from skorch.callbacks import LRScheduler
 from skorch.helper import SliceDataset
 from torch.nn import Dropout, Linear, LogSoftmax, ReLU, Sequential, Sigmoid, Softmax
 from torch.utils.data import Dataset, Subset
@@ -195,3 +196,68 @@ def test_a_low_budget_learner_adapts_on_datasets_without_loading_them(view):
     plain.teach(X[idx] / 2, y[idx])
     proba = learner.predict_proba(view(target))
     np.testing.assert_allclose(proba, plain.predict_proba(X / 2), atol=1e-5)
+
+
+def test_sample_weights_decide_between_contradicting_labels():
+    rows, labels = np.r_[X[:10], X[:10]], np.r_[y[:10], (y[:10] + 1) % 10]
+    for heavy in slice(10), slice(10, 20):
+        weights = np.full(20, 0.01)
+        weights[heavy] = 1
+        learner = qk.ActiveLearner(mlp(), None, rows, labels, sample_weight=weights, random_state=0)
+        assert learner.predict(X[:10]).tolist() == labels[heavy].tolist()
+
+
+def test_a_loss_of_ones_own_gets_logits_and_torchs_other_losses_are_refused():
+    class Own(torch.nn.Module):
+        def forward(self, logits, truth):
+            return torch.nn.functional.cross_entropy(logits, truth)
+
+    own, usual = (
+        qk.ActiveLearner(net, None, X[:30], y[:30], random_state=0).predict_proba(X)
+        for net in (nn.as_net(mlp(), criterion=Own), mlp())
+    )
+    np.testing.assert_allclose(own, usual, atol=1e-5)
+    with pytest.raises(ValueError, match="NLLLoss does not take"):
+        nn.as_net(mlp(), criterion=torch.nn.NLLLoss)
+    binary = nn.as_net(mlp(1), criterion=torch.nn.BCEWithLogitsLoss)
+    with pytest.raises(ValueError, match="Leave the criterion out"):
+        qk.ActiveLearner(binary, None, X[:30], y[:30] % 2)
+
+
+def test_a_scheduler_replaces_the_schedule_and_a_warm_start_passes_over_its_rows_once():
+    halving = LRScheduler("ExponentialLR", gamma=0.5, step_every="batch")
+    learner = qk.ActiveLearner(nn.as_net(mlp(), callbacks=[halving]), None, X[:30], y[:30])
+    assert learner.estimator.optimizer_.param_groups[0]["lr"] < 1e-12
+    learner.teach(X[30:35], y[30:35], only_new=True)
+    assert [len(epoch["batches"]) for epoch in learner.estimator.history[5:7]] == [10, 1]
+
+
+def test_a_loader_without_batches_is_refused():
+    net = nn.as_net(mlp(), iterator_train__drop_last=True)
+    with pytest.raises(ValueError, match="no batch"):
+        net.fit(X[:20].astype("float32"), y[:20])
+
+
+def test_the_labels_in_dict_rows_never_reach_the_module():
+    class Named(Sequential):
+        def forward(self, x):
+            return super().forward(x)
+
+    class Dicts(Pairs):
+        def __getitem__(self, position):
+            return dict(zip(("x", "label"), super().__getitem__(position), strict=True))
+
+    learner = qk.ActiveLearner(Named(*mlp()), qk.TopRank(), Subset(Dicts(), range(30)))
+    idx, rows = learner.query(Dicts(), n_instances=5)
+    assert rows["label"].tolist() == y[idx].tolist()
+    learner.teach({"x": X[idx]}, y[idx])
+    assert learner.score({"x": X}, y) == learner.score(Dicts(), None) > 0.6
+    assert qk.ActiveLearner(mlp(), None, Subset(Dicts(), range(30))).score(Dicts(), None) > 0.6
+
+
+def test_an_item_that_is_a_list_is_a_pair_only_if_it_looks_like_one():
+    learner = qk.ActiveLearner(mlp())
+    learner.teach(Subset([[X[at], y[at]] for at in range(20)], range(20)), None)
+    assert learner.X_training.shape == (20, 64)
+    with pytest.raises(ValueError, match="must yield"):
+        learner.teach(Subset(X.tolist(), range(5)), None)

@@ -182,3 +182,39 @@ def test_mixed_precision_replays_each_epoch_with_its_own_weights(trained, contex
         rounded = qk.VibrationQuery()(trained[0], X, 200)
     exact, rounded = (scores[np.argsort(idx)] for idx, scores in (exact, rounded))
     assert 1e-5 < np.abs(exact - rounded).max() < 0.02
+
+
+def test_the_classes_are_known_as_soon_as_a_subclass_is_trained():
+    learner = qk.ActiveLearner(Loop(), None, X[:4], y[:4] + 1)
+    assert learner.classes_.tolist() == list(range(10))
+
+
+def test_labels_that_no_output_stands_for_are_refused(trained):
+    with pytest.raises(ValueError, match="No output stands for the label 'a'"):
+        qk.ActiveLearner(trained[0], None, X[:2], ["a", "b"])
+
+
+def test_the_trajectory_starts_afresh_when_the_module_gains_a_parameter():
+    recorder = nn.Recorder(module := mlp(), window=1.0)
+    train(module, recorder, n_epochs=2)
+    torch.nn.utils.parametrizations.weight_norm(module[0])
+    live = train(module, recorder, n_epochs=3).softmax(2)
+    np.testing.assert_allclose(list(recorder.staged_predict_proba(X)), live, atol=1e-6)
+
+
+def test_a_layer_that_changes_its_weights_for_evaluation_does_so_in_a_copy():
+    class Merging(Linear):
+        def train(self, mode=True):
+            self.weight.data += 1
+            return super().train(mode)
+
+    layer = Merging(64, 10)
+    before = layer.weight.clone()
+    nn.Recorder(layer).embed(X)
+    assert torch.equal(before, layer.weight)
+
+
+def test_a_module_that_does_not_train_is_warned_of(caplog):
+    recorder = nn.Recorder(module := mlp())
+    train(copy.deepcopy(module), recorder)
+    assert caplog.text.count("have not changed") == 1

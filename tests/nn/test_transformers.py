@@ -1,15 +1,17 @@
 """Models of the real transformers library, with few weights."""
 
+import copy
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import transformers
 from sklearn.datasets import load_digits
 from skorch import NeuralNetClassifier
-from tiny_transformers import image_model, text_model, texts, tokenizer
-from torch.utils.data import Dataset
+from tiny_transformers import WORDS, image_model, text_model, texts, tokenizer
+from torch.utils.data import Dataset, Subset
 
 import querykit as qk
 from querykit import nn
@@ -54,6 +56,9 @@ FORMS = {
     "unpadded": lambda rows: tokenizer()(rows),
     "dicts": lambda rows: [dict(tokenizer()(row), label="x", text=row) for row in rows],
     "dataset": Items,
+    "dataset of texts": lambda rows: Subset(
+        [{"text": row, "label": "x"} for row in rows], range(len(rows))
+    ),
 }
 
 
@@ -168,3 +173,62 @@ def test_strategies_read_an_image_model(kind, form, caplog):
         assert len(set(learner.query(form(X[60:160]), 5, strategy=strategy)[0])) == 5
     assert learner._model().embed(form(X[:3])).shape == (3, 16)
     assert not caplog.text
+
+
+def test_a_subclass_gets_every_entry_of_its_rows(model):
+    class Own(type(model)):
+        def forward(self, input_ids, **others):
+            return super().forward(input_ids, **others).logits
+
+    own, rows = Own(model.config), FORMS["tensors"](TEXTS[:20])
+    own.load_state_dict(model.state_dict())
+    found = nn.Recorder(own).predict_proba(rows)
+    np.testing.assert_allclose(found, one_by_one(model, TEXTS[:20]), atol=1e-5)
+
+
+def test_padding_suits_a_model_inside_a_module_and_one_that_reads_its_last_position(model):
+    class Wrapper(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = model
+
+        def forward(self, **rows):
+            return self.model(**rows)
+
+    sizes = {"d_model": 16, "n_layer": 1, "n_head": 2, "d_inner": 16, "initializer_range": 0.3}
+    config = transformers.XLNetConfig(vocab_size=len(WORDS), pad_token_id=1, **sizes)
+    for module in Wrapper(), transformers.XLNetForSequenceClassification(config):
+        found = nn.Recorder(module).predict_proba(FORMS["unpadded"](TEXTS[:20]))
+        np.testing.assert_allclose(found, one_by_one(module, TEXTS[:20]), atol=1e-5)
+
+
+def test_the_pretrained_weights_keep_their_own_rate(model):
+    learner = qk.ActiveLearner(nn.as_net(model, min_steps=1), None, TEXTS[:6], TOPICS[:6])
+    for rates in [0.002, 0.0001], [0.00002, 0.00002]:
+        learner.estimator.set_params(lr=rates[0])
+        learner.teach(TEXTS[6:9], TOPICS[6:9], only_new=True)
+        assert [group["lr"] for group in learner.estimator.optimizer_.param_groups] == rates
+
+
+@pytest.mark.parametrize("names", [None, ["money", "app", "card"]])
+def test_the_trained_model_names_its_outputs_as_the_learner_does(model, names):
+    model = copy.deepcopy(model)
+    if names:
+        model.config.id2label = dict(enumerate(names))
+    before = dict(model.config.id2label)
+    learner = qk.ActiveLearner(
+        nn.as_net(model, max_epochs=2, min_steps=1), None, TEXTS[:9], TOPICS[:9]
+    )
+    trained = learner.estimator.module_
+    assert not trained.training
+    assert list(trained.config.id2label.values()) == (names or ["app", "card", "money"])
+    assert model.config.id2label == before
+    expected = [trained.config.id2label[best] for best in one_by_one(trained, TEXTS[:20]).argmax(1)]
+    assert learner.predict(TEXTS[:20]).tolist() == expected
+    recorded = qk.ActiveLearner(nn.Recorder(trained), None, TEXTS[:2], TOPICS[:2])
+    assert recorded.predict(TEXTS[:20]).tolist() == expected
+
+
+def test_raw_pixels_are_refused():
+    with pytest.raises(ValueError, match="AutoImageProcessor"):
+        qk.ActiveLearner(image_model("vit"), None, np.ones((2, 1, 8, 8), np.uint8), [0, 1])
