@@ -49,7 +49,8 @@ _LOSSES = {
     "multilabel": (nn.BCEWithLogitsLoss,),
     "regression": (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss),
 }
-_PRETRAINED_LR, _WARM_UP = 1e-4, 0.1
+_PRETRAINED_LR, _OUTPUT_LAYER_LR = 1e-4, 0.01
+_WARM_UP = 0.1
 _SIGMOIDS = (torch.sigmoid, torch.Tensor.sigmoid, torch.special.expit)
 
 
@@ -101,10 +102,22 @@ def as_net(module: nn.Module, target: str | None = None, **settings: Any) -> Neu
         to_proba = torch.sigmoid if target == "multilabel" else partial(torch.softmax, dim=-1)
         settings.setdefault("predict_nonlinearity", to_proba)
     kind = ModuleRegressor if target == "regression" else ModuleClassifier
-    sizes = _PRETRAINED if is_pretrained(module) else _FROM_SCRATCH
+    sizes: dict[str, float] = dict(_PRETRAINED if is_pretrained(module) else _FROM_SCRATCH)
+    old = _pretrained_weights(module)
+    if old and sum(id(each) not in old and each.ndim > 1 for each in module.parameters()) == 1:
+        # At the usual rate, a lone output layer is still untrained when the fit ends.
+        sizes["lr"] = _OUTPUT_LAYER_LR
     net = kind(module, **{"criterion": _CRITERIA[target], **_COMMON, **sizes, **settings})
     net._validate_params()
     return net
+
+
+def _pretrained_weights(module: nn.Module) -> set[int]:
+    """Return the ids of the parameters that are taken to have come from ``from_pretrained``."""
+    bases = (model.base_model for model in models_in(module) if is_pretrained(model))
+    named = (each for base in bases for each in base.named_parameters())
+    # peft puts an adapter's new weights among the pretrained ones.
+    return {id(weight) for name, weight in named if "lora_" not in name}
 
 
 def around(module: nn.Module, target: str, **settings: Any) -> NeuralNet:
@@ -152,10 +165,7 @@ class ModuleNet(PortableNet):
     def get_params_for_optimizer(self, prefix: str, named_parameters: Any) -> tuple[Any, ...]:
         """Give the pretrained weights a group of their own, with a lower rate."""
         (groups, *args), settings = super().get_params_for_optimizer(prefix, named_parameters)
-        bases = (model.base_model for model in models_in(self.module_) if is_pretrained(model))
-        named = (each for base in bases for each in base.named_parameters())
-        # peft puts an adapter's new weights among the pretrained ones.
-        slow = {id(weight) for name, weight in named if "lora_" not in name}
+        slow = _pretrained_weights(self.module_)
         if slow and groups and groups[-1].keys() == {"params"}:
             rest = groups.pop()["params"]
             old = [each for each in rest if id(each) in slow]
