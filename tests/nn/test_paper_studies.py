@@ -3,8 +3,10 @@
 import importlib
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from study_files import read, write
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -13,6 +15,7 @@ from querykit import VibrationSelfTraining
 from querykit.bench import run_study
 from querykit.bench._arms import with_measure
 from querykit.bench._identity import describe
+from querykit.bench._statistics import Comparison
 from querykit.semi_supervised._self_training import lowest_share
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
@@ -104,6 +107,32 @@ def test_every_arm_of_the_study_of_weights_runs(tmp_path):
     study.update(data=[{}], initial=6, batch=2, rounds=1, pool_size=15, test_size=15)
     table, _ = run_small(study, tmp_path)
     assert table["n_labels"].tolist() == [6, 8] * 7
+
+
+def test_the_close_cases_repeat_the_study_of_weights_with_other_seeds():
+    first, again = read("vibration_weights"), read("vibration_weights_close")
+    assert again["strategies"] == first["strategies"][:2]
+    assert min(again["seeds"]) >= first["seeds"]
+
+    def settings(study):
+        shared = {key: study[key] for key in study.keys() - {"strategies", "seeds", "data"}}
+        return [shared | data for data in study["data"][-2:]]
+
+    assert settings(again) == settings(first)
+
+
+def test_differences_are_paired_by_seed_and_averaged_over_the_sets():
+    def comparison(ours):
+        rows = [("ours", seed, 5, score) for seed, score in enumerate(ours)]
+        rows += [("theirs", seed, 5, score) for seed, score in enumerate([0.5, 0.7, 0.9])]
+        table = pd.DataFrame(rows, columns=["strategy", "seed", "n_labels", "score"])
+        return Comparison(table, "n_labels", "theirs")
+
+    sets = {"a": comparison([0.51, 0.72, 0.93]), "b": comparison([0.53, 0.74, 0.95])}
+    differences = runpy.run_path(str(BENCHMARKS / "differences.py"))["differences"]
+    table = differences(SimpleNamespace(_comparisons=sets), "theirs")
+    # The gaps have a deviation of 1 point, and t is 4.30 for three seeds.
+    assert table["ours"].to_dict() == {"a": "+2.0 ± 2.5", "b": "+4.0 ± 2.5", "mean": "+3.0 ± 2.5"}
 
 
 def test_every_arm_of_the_small_self_training_study_has_the_same_steps_and_ramp():
