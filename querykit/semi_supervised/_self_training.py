@@ -124,8 +124,8 @@ class VibrationSelfTraining(ClassifierMixin, MetaEstimatorMixin, MetaClassifier,
         They are ``per_class="equal"``, fused vibration with ``mu=2``, and 14 cycles, so keep each
         fit short. `changes` are any other parameters. :doc:`/semi_supervised` shows a net for it.
         """
-        settings = {"measure": partial(fused_vibration, mu=2), "per_class": "equal", "n_cycles": 14}
-        return cls(estimator, **settings | changes)
+        measure = partial(fused_vibration, mu=2)
+        return replace(cls(estimator, measure=measure, per_class="equal", n_cycles=14), **changes)
 
     def fit(self, X: Rows, y: Any, *, negative_labels: Negatives | None = None) -> Self:
         """Train a clone of the estimator. With no unlabelled rows there are no cycles.
