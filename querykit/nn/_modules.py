@@ -114,8 +114,9 @@ def replicate(value: T, shared: Iterable[torch.Tensor] = ()) -> T:
     memo: dict[int, Any] = {id(tensor): tensor for tensor in shared}
     cells: list[tuple[CellType, CellType]] = []
     for held in _attributes(value, set()):
-        if isinstance(held, nn.UninitializedBuffer):
-            memo[id(held)] = nn.UninitializedBuffer(False, held.device, held.dtype)
+        if is_lazy(held) and not isinstance(held, nn.Parameter):
+            # torch can copy a lazy layer's parameters, but not its buffers.
+            memo[id(held)] = type(held)(False, held.device, held.dtype)
         elif isinstance(held, torch.Tensor) and not held.is_leaf:
             # A stored activation: torch refuses to copy a tensor that is part of a graph.
             memo[id(held)] = held.detach()

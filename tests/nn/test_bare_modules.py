@@ -261,3 +261,9 @@ def test_an_item_that_is_a_list_is_a_pair_only_if_it_looks_like_one():
     assert learner.X_training.shape == (20, 64)
     with pytest.raises(ValueError, match="must yield"):
         learner.teach(Subset(X.tolist(), range(5)), None)
+
+
+def test_lazy_layers_take_their_shapes_in_the_copy_that_trains():
+    module = Sequential(torch.nn.LazyBatchNorm1d(), torch.nn.LazyLinear(10))
+    assert qk.ActiveLearner(module, None, X[:40], y[:40], random_state=0).score(X, y) > 0.6
+    assert module[0].has_uninitialized_params()
