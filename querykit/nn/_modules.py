@@ -116,7 +116,8 @@ def replicate(value: T, shared: Iterable[torch.Tensor] = ()) -> T:
     for held in _attributes(value, set()):
         if is_lazy(held) and not isinstance(held, nn.Parameter):
             # torch can copy a lazy layer's parameters, but not its buffers.
-            memo[id(held)] = type(held)(False, held.device, held.dtype)
+            kind: Any = type(held)
+            memo[id(held)] = kind(False, held.device, held.dtype)
         elif isinstance(held, torch.Tensor) and not held.is_leaf:
             # A stored activation: torch refuses to copy a tensor that is part of a graph.
             memo[id(held)] = held.detach()
