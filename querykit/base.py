@@ -361,8 +361,8 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
                 f"n_jobs must be None, a number of threads, or -1 for all, not {n_jobs!r}."
             )
         is_transformer = hasattr(estimator, "transform") and not hasattr(estimator, "predict")
-        is_model = hasattr(estimator, "fit") or is_bare_module(estimator)
-        if estimator is not None and (is_transformer or not is_model):
+        is_model = estimator is None or hasattr(estimator, "fit") or is_bare_module(estimator)
+        if is_transformer or not is_model:
             raise ValueError(
                 f"The first argument of {type(self).__name__} is a model, not {estimator!r}. "
                 "Give other settings by name, such as n_instances=10 or measure='margin'."
@@ -415,7 +415,13 @@ class QueryStrategy(Versioned, BaseEstimator, ABC):  # type: ignore[misc]
         if query.has_model:
             requirements._check(model, query._who, is_ready=True)
             needs = requirements._names(query.target)
-            if query._embed is None and "features" in {*needs, *requirements.prefers}:
+            # A strategy that only prefers features measures a table's columns under any model.
+            is_table = isinstance(query.pool, np.ndarray) and query.pool.ndim == 2
+            is_table = is_table and query.pool.dtype.kind == "f" and not model.transformers
+            may_mislead = "features" in needs or (
+                "features" in requirements.prefers and not is_table
+            )
+            if may_mislead and query._embed is None:
                 warn_of_raw_rows(query._who, model, query.pool, "features" not in needs)
             batch = _checked(self.select(query), query)
             is_tied = query._is_tied and query.k < n_rows(query.pool)

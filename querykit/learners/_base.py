@@ -177,7 +177,7 @@ class Learner(ModelOwner):
             with self._failure_explained():
                 indices, scores = strategy(self, pool, *args, **params)
         # skorch's view of a Dataset gives a view again.
-        is_view = is_instance(given, "skorch.helper", "SliceDataset")
+        is_view = isinstance(pool, LazyRows) and is_instance(given, "skorch.helper", "SliceDataset")
         rows = given[indices] if is_view else take(pool, indices)
         return (indices, rows, scores) if return_metrics else (indices, rows)
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -109,7 +110,8 @@ class PipelineAdapter(ModelAdapter, Versioned):
 
     def protect(self, X: Rows) -> Rows:
         """Return rows that the first step can read and, with ``copy=False``, write to."""
-        X = for_estimator(X, self.transformers[0] if self.transformers else self.last.estimator)
+        if not isinstance(X, np.ndarray):
+            X = for_estimator(X, self.transformers[0] if self.transformers else self.last.estimator)
         return copy_rows(X) if self.transformers else X
 
     def transform(self, X: Rows) -> Rows:
@@ -225,8 +227,8 @@ def is_net(estimator: Estimator) -> bool:
 def is_bare_module(estimator: Estimator) -> bool:
     """Tell a torch module that is no estimator."""
     methods = ("fit", "predict", "predict_proba", "decision_function")
-    is_module = is_instance(estimator, "torch.nn", "Module")
-    return is_module and not any(hasattr(estimator, name) for name in methods)
+    is_estimator = any(hasattr(estimator, name) for name in methods)
+    return not is_estimator and is_instance(estimator, "torch.nn", "Module")
 
 
 def as_estimator(model: Any, target: str | None = None) -> Estimator:

@@ -133,7 +133,7 @@ def test_the_default_model_says_when_whole_numbers_are_in_doubt(caplog):
     assert 'target="regression"' in caplog.text
     learner = qk.ActiveLearner(None, None, X[:2], [3.0, 4.0])
     learner.teach(X[2:3], 3.5)
-    assert "goes on with a PoolRegressor" in caplog.text
+    assert "goes on with a regressor" in caplog.text
     assert learner.target_ == "regression"
     settled = qk.ActiveLearner(None, None, X[:30], np.arange(30) % 2)
     with pytest.raises(ValueError, match=r"2\.5 is a fraction"):
