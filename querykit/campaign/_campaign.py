@@ -84,7 +84,7 @@ class Campaign(Rounds):
     task : {"classify", "multilabel", "regress", "search"}, optional
         Whether a row gets one class, any number of the classes, or a number.
         A search asks for the rows that most likely belong to one class, whatever the learner's
-        strategy is, and :meth:`status` says how many may be left. See :doc:`/search`. The file
+        strategy is, and :meth:`status` says how many may be left. See :doc:`/rare_rows`. The file
         remembers this and the next two. The default is the task that the learner shows, such as
         "regress" for a regressor, or else "classify".
     positive : label, optional

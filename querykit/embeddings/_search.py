@@ -29,7 +29,7 @@ _BLOCK_ROWS, _FEW_ROWS = 2000, 100
 
 
 class SearchVectorizer(Versioned, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Turns texts into sparse rows in which a rare class is easy to find. See :doc:`/search`.
+    """Turns texts into sparse rows in which a rare class is easy to find. See :doc:`/rare_rows`.
 
     A row holds TF-IDF weights of a text's words and pairs of words, of the words in its first
     line, which is taken for a title, and of the starts and ends of its words. Only the first

@@ -17,7 +17,7 @@ def recall_reached(
     """Tell whether a search has found the share `target` of all relevant rows.
 
     It assumes that a relevant row is at least as likely to be read next as any other. See
-    :doc:`/search`.
+    :doc:`/rare_rows`.
 
     Parameters
     ----------

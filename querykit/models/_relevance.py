@@ -27,7 +27,7 @@ _SLOPE = 3.0
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RelevanceClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A linear SVM for finding a rare class among texts. See :doc:`/search`.
+    """A linear SVM for finding a rare class among texts. See :doc:`/rare_rows`.
 
     It tells `positive` from all other classes, and does not tell those apart. It trains in a moment
     on sparse rows, such as those of :class:`~querykit.embeddings.SearchVectorizer`.

@@ -26,7 +26,8 @@ class RelevanceQuery(QueryStrategy):
     """Choose the rows that most likely belong to one class, to find them all with little reading.
 
     Until the model knows that class and another, it chooses the rows that are most like the
-    relevant ones so far and the `examples`. With neither, it draws at random. See :doc:`/search`.
+    relevant ones so far and the `examples`. With neither, it draws at random.
+    See :doc:`/rare_rows`.
     The other parameters and the methods are those of :ref:`every strategy <common>`.
 
     The default `estimator` is a :class:`RelevanceClassifier`. That also ranks sparse rows in place

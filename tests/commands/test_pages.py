@@ -45,7 +45,7 @@ def fill_in(sheet, seen, answers):
 def test_a_page_leads_where_it_says(page, run, here, capsys):
     (here / "tickets.csv").unlink()
     names, printed, seen = {}, "", set()
-    answers = SOUGHT if page.stem == "search" else ANSWERS
+    answers = SOUGHT if page.stem == "rare_rows" else ANSWERS
     for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text("utf-8")):
         if language == "python":
             exec(block, names)
